@@ -1,0 +1,104 @@
+"""The one road from pixels to encoded features. It is pure, so any executor can run it."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from cbir.appearance import describe_appearance
+from cbir.arrays import Arrays
+from cbir.features import get_extractor
+from cbir.images import Picture
+from cbir.recipe import Recipe
+from cbir.records import FEATURE, Record, mirror_places, pack_places
+from cbir.saliency import Candidates, get_measure, salience
+from cbir.selection import select
+from cbir.settings import PICTURE_SIZE, Effort, Settings
+
+_WORDS_A_QUERY_FEATURE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A picture's candidates, and which of them are kept."""
+
+    candidates: Candidates
+    saliency: np.ndarray
+    """A byte for each candidate."""
+    rows: np.ndarray
+    """The kept candidates, in sampling order."""
+    ranks: np.ndarray
+
+    def describe(self) -> tuple[np.ndarray, np.ndarray]:
+        """Descriptors and packed places of the kept features."""
+        descriptors, angles = self.candidates.describe(self.rows)
+        keypoints, (height, width, _) = self.candidates.keypoints, self.candidates.pixels.shape
+        return descriptors, pack_places(keypoints.xy[self.rows], keypoints.scale[self.rows], angles, width, height)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Query features, each with several words to look in: `words` and `signatures` are n × words."""
+
+    words: np.ndarray
+    signatures: np.ndarray
+    places: np.ndarray
+
+    def subset(self, kept: np.ndarray) -> "Probes":
+        return Probes(self.words[kept], self.signatures[kept], self.places[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    size: tuple[int, int]
+    """Width and height of the pixels that were described."""
+    probes: Probes
+    mirrored: Probes | None
+    """The same features, row for row, as the mirrored picture would have them."""
+    appearance: np.ndarray
+
+    def subset(self, kept: np.ndarray) -> "Query":
+        """The query with only these of its features."""
+        return replace(self, probes=self.probes.subset(kept), mirrored=self.mirrored and self.mirrored.subset(kept))
+
+
+def choose_features(
+    pixels: np.ndarray, settings: Settings, statistics: Arrays | None = None, size: int = PICTURE_SIZE
+) -> Selection:
+    """Detect, measure and select. Nothing is described yet, unless the measure needs it."""
+    candidates = Candidates(pixels, get_extractor(settings.features).detect(pixels, size), statistics or {})
+    saliency = salience(candidates, get_measure(settings.saliency))
+    return Selection(candidates, saliency, *select(candidates, saliency, settings))
+
+
+def extract(picture: Picture, recipe: Recipe) -> Record:
+    """What the index stores of a picture."""
+    selection = choose_features(picture.pixels, recipe.settings, recipe.statistics)
+    descriptors, places = selection.describe()
+    words, signatures = recipe.vocabulary.encode(descriptors)
+    features = np.empty(len(places), FEATURE)
+    features["word"], features["signature"] = words[:, 0], signatures[:, 0]
+    features["place"], features["saliency"] = places, selection.saliency[selection.rows]
+    appearance = describe_appearance(picture.pixels, selection.candidates.gbvs)
+    return Record(picture.size, features, selection.ranks, appearance)
+
+
+def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:
+    """Unlike a stored feature, a query feature has several words."""
+    settings = recipe.query_settings(effort.features)
+    selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
+    descriptors, places = selection.describe()
+    encode, mirror = recipe.vocabulary.encode, recipe.extractor.mirror
+    return Query(
+        size=(picture.pixels.shape[1], picture.pixels.shape[0]),
+        probes=Probes(*encode(descriptors, _WORDS_A_QUERY_FEATURE), places),
+        mirrored=Probes(*encode(mirror(descriptors), 1), mirror_places(places)) if mirror else None,
+        appearance=describe_appearance(picture.pixels, selection.candidates.gbvs),
+    )
+
+
+def warm_up(recipe: Recipe) -> None:
+    """Compile or load the recipe's kernels now, so that workers started later need not each do it."""
+    noise = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
+    pixels = cv2.resize(noise, (64, 48), interpolation=cv2.INTER_CUBIC)
+    extract(Picture(pixels, (64, 48), (0, 0, 64, 48)), recipe)

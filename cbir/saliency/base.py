@@ -1,0 +1,68 @@
+"""What measures and samplers are given, and what they give back."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from cbir.arrays import Arrays
+from cbir.features import Detection
+from cbir.saliency.gbvs import gbvs_map
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """A picture's keypoints before selection. Anything costly is computed on first use."""
+
+    pixels: np.ndarray
+    """Height × width × 3, uint8, RGB."""
+    keypoints: Detection
+    statistics: Arrays = field(default_factory=dict)
+    """What the measure learnt from the collection."""
+
+    def __len__(self) -> int:
+        return len(self.keypoints)
+
+    @functools.cached_property
+    def gbvs(self) -> np.ndarray:
+        return gbvs_map(self.pixels)
+
+    @property
+    def descriptors(self) -> np.ndarray:
+        """Those of every keypoint."""
+        return self._all_described[0]
+
+    @functools.cached_property
+    def _all_described(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.keypoints.describe(np.arange(len(self)))
+
+    def describe(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Descriptors and angles of these keypoints, reusing any that the measure needed."""
+        if "_all_described" in vars(self):
+            descriptors, angles = self._all_described
+            return descriptors[rows], angles[rows]
+        return self.keypoints.describe(rows)
+
+    def read_map(self, heat: np.ndarray) -> np.ndarray:
+        """The values at the keypoints of a map of any size that covers the picture."""
+        across = np.divide(heat.shape[::-1], self.pixels.shape[1::-1], dtype=np.float32)
+        where = (self.keypoints.xy * across - np.float32(0.5))[None]
+        return cv2.remap(heat, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+
+
+@dataclass(frozen=True)
+class Measure:
+    score: Callable[[Candidates], np.ndarray]
+    """A value for each keypoint, or a 2-D map of any size that covers the picture. Any range will do."""
+
+
+def salience(candidates: Candidates, measure: Measure) -> np.ndarray:
+    """Each keypoint's saliency as its stored byte: 0 to 255 within the picture, and 255 if all are alike."""
+    if not len(candidates):
+        return np.empty(0, np.uint8)
+    values = np.asarray(measure.score(candidates), np.float32)
+    low, high = values.min(), values.max()
+    values = (values - low) / (high - low) if high > low else np.ones_like(values)
+    return np.rint(255 * (candidates.read_map(values) if values.ndim == 2 else values)).astype(np.uint8)

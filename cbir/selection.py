@@ -1,0 +1,56 @@
+"""Which features to keep: put them in sampling order, cap them, then apply the threshold.
+
+In that order a stricter setting keeps a subset of a looser one, so an index can be pruned without its pictures.
+"""
+
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from cbir.saliency import Candidates
+from cbir.settings import Settings, require_choice
+
+Sampler = Callable[[Candidates, np.ndarray, Settings], np.ndarray]
+"""Candidates and their saliency bytes → rows in sampling order, at least as many as the cap."""
+
+_WEIGHT_FLOOR = 0.1  # so that a crop of a dull corner still finds a few features
+
+
+def _random(candidates: Candidates, settings: Settings) -> np.random.Generator:
+    """Seeded by the content, so that a file gives the same features under any name, on any worker."""
+    return np.random.default_rng([settings.seed, zlib.crc32(candidates.pixels[::16, ::16].tobytes())])
+
+
+def _weighted(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Draws without replacement, as a race of exponential clocks (Efraimidis and Spirakis, 2006)."""
+    weights = saliency / 255 + _WEIGHT_FLOOR
+    return np.argsort(_random(candidates, settings).exponential(size=len(saliency)) / weights)
+
+
+def _sorted(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    ties = _random(candidates, settings).random(len(saliency))
+    return np.argsort(-(saliency + ties))
+
+
+SAMPLERS: dict[str, Sampler] = {"weighted": _weighted, "sorted": _sorted}
+
+
+def get_sampler(name: str) -> Sampler:
+    require_choice("sampling", name, tuple(SAMPLERS))
+    return SAMPLERS[name]
+
+
+def survives(ranks: np.ndarray, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Whether features at these places in the sampling order, with these saliency bytes, are kept."""
+    kept = (saliency >= settings.threshold * 255 - 1e-6) | (ranks < settings.min_features)
+    return kept & (ranks < settings.max_features) if settings.max_features else kept
+
+
+def select(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to keep, in sampling order, and their ranks in it."""
+    if not len(candidates):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    order = get_sampler(settings.sampling)(candidates, saliency, settings)
+    ranks = np.flatnonzero(survives(np.arange(len(order)), saliency[order], settings))
+    return order[ranks], ranks
