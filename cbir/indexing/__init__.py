@@ -1,0 +1,1 @@
+"""Bringing an index up to date: what changed on disk, workers, commits."""

@@ -1,0 +1,150 @@
+"""Compare a scan with the catalogue: what is new, edited, moved, gone, or only offline."""
+
+import collections
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cbir.errors import PictureError
+from cbir.indexing.scan import Scan
+from cbir.store.catalogue import Entry, Skip, Stat
+from cbir.store.database import Database
+from cbir.store.scope import Scope, enclosing
+
+Confirm = Callable[[str], bool]
+"""Is asked a question, and answers whether to go ahead."""
+
+# More missing pictures than this look like a drive that is absent, not like tidying up.
+_LARGE_SHARE, _FEW, _MANY = 0.25, 10, 1000
+
+
+@dataclass(frozen=True)
+class Offline:
+    """A root whose missing pictures stay in the index."""
+
+    path: str
+    pictures: int
+    reason: str
+
+
+@dataclass
+class Changes:
+    new: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    moved: list[tuple[Entry, str]] = field(default_factory=list)
+    """Pictures whose content was found at this path. It is their own path if only the file's date changed."""
+    gone: list[str] = field(default_factory=list)
+    unchanged: int = 0
+    still_skipped: list[Skip] = field(default_factory=list)
+    lapsed_skips: list[str] = field(default_factory=list)
+    offline: list[Offline] = field(default_factory=list)
+
+
+def find_changes(found: Scan, scope: Scope, database: Database, retry: bool, confirm: Confirm) -> Changes:
+    with database.reading() as catalogue:
+        known, skips = catalogue.stats(), catalogue.skips()
+    changes = Changes()
+    differing = sorted(path for path, stat in found.files.items() if known.get(path) != stat)
+    changes.unchanged = len(found.files) - len(differing)
+    to_read = []
+    for path in differing:
+        skip = skips.get(path)
+        if skip and skip.stat == found.files[path] and not (retry or skip.retry):
+            changes.still_skipped.append(skip)
+        else:
+            to_read.append(path)
+    changes.lapsed_skips = [p for p in skips.keys() - found.files.keys() if enclosing(p, found.starts)]
+
+    if to_read and known:
+        with database.reading() as catalogue:
+            same_size = catalogue.entries_of_size({found.files[path][0] for path in to_read})
+        changes.moved = _moves(to_read, same_size, found)
+    left, arrived = {entry.path for entry, _ in changes.moved}, {path for _, path in changes.moved}
+    missing = [p for p in known.keys() - found.files.keys() - left if enclosing(p, found.starts)]
+    held = _settle_missing(missing, known, found, scope, confirm, changes)
+    for path in to_read:
+        if path in arrived:
+            continue
+        if path not in known or path in left:
+            changes.new.append(path)
+        elif not enclosing(path, held):  # on another drive, the same name is another picture
+            changes.edited.append(path)
+    return changes
+
+
+def _moves(paths: list[str], same_size: list[Entry], found: Scan) -> list[tuple[Entry, str]]:
+    """Pair files with pictures of the same content that are no longer as they were, where they were."""
+    by_digest: dict[bytes, dict[str, Entry]] = collections.defaultdict(dict)
+    digests_by_name: dict[tuple[str, Stat], set[bytes]] = collections.defaultdict(set)
+    sizes = set()
+    for entry in same_size:
+        now = found.files.get(entry.path)
+        if now != entry.stat and (now or enclosing(entry.path, found.starts) or not os.path.exists(entry.path)):
+            by_digest[entry.digest][entry.path] = entry
+            digests_by_name[os.path.basename(entry.path), entry.stat].add(entry.digest)
+            sizes.add(entry.stat.bytes)
+    moves = []
+    for path in paths:
+        stat = Stat(*found.files[path])
+        if stat.bytes not in sizes:
+            continue
+        # The same name, size and time to the nanosecond: a moved collection need not be read again.
+        namesakes = digests_by_name.get((os.path.basename(path), stat), set())
+        is_telling = len(namesakes) == 1 and stat.modified % 1_000_000_000
+        candidates = by_digest.get(next(iter(namesakes)) if is_telling else _digest(path))
+        if candidates:
+            moves.append((candidates.pop(path if path in candidates else next(iter(candidates))), path))
+    return moves
+
+
+def _digest(path: str) -> bytes:
+    from cbir.images import file_digest
+
+    try:
+        return file_digest(path)
+    except PictureError:  # it is reported when it is read as a new picture
+        return b""
+
+
+def _settle_missing(
+    missing: list[str], known: dict[str, tuple[int, int]], found: Scan, scope: Scope, confirm: Confirm, changes: Changes
+) -> set[str]:
+    """Sort the missing pictures into gone and offline. Returns the roots that look like another drive."""
+    lost, unreachable = collections.defaultdict(list), collections.Counter[str]()
+    for path in missing:
+        root = enclosing(path, scope.roots) or path
+        if scope.leaves_out(path, root):
+            changes.gone.append(path)
+        elif place := enclosing(path, found.unreadable):
+            unreachable[place] += 1
+        else:
+            lost[root].append(path)
+    changes.offline = [Offline(place, count, found.unreadable[place]) for place, count in unreachable.items()]
+    if not lost:
+        return set()
+    folders = collections.Counter(map(os.path.dirname, known))
+    totals = collections.Counter[str | None]()
+    for folder, count in folders.items():
+        totals[enclosing(folder, scope.roots)] += count
+    held = set()
+    for root, paths in sorted(lost.items()):
+        count, total = len(paths), totals[root]
+        if paths == [root] and _has_entries(os.path.dirname(root)):  # a file named alone, and since deleted
+            changes.gone += paths
+        elif not os.path.exists(root):
+            changes.offline.append(Offline(root, count, "it is not there; `cbir remove` forgets it"))
+        elif (count == total or count > _MANY or count >= max(_FEW, _LARGE_SHARE * total)) and not confirm(
+            f"{count} of the {total} pictures indexed in {root} are missing. Forget them?"
+        ):
+            changes.offline.append(Offline(root, count, f"{count} of {total} are missing; --yes forgets them"))
+            held.add(root)
+        else:
+            changes.gone += paths
+    return held
+
+
+def _has_entries(folder: str) -> bool:
+    try:
+        return bool(os.listdir(folder))
+    except OSError:
+        return False
