@@ -1,0 +1,46 @@
+"""Find the same object, place or crop in a picture collection.
+
+Names load on first use, so importing this package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cbir.api.index import Index as Index
+    from cbir.api.show import show as show
+    from cbir.errors import CbirError as CbirError
+    from cbir.errors import ConfirmationError as ConfirmationError
+    from cbir.errors import DamagedIndexError as DamagedIndexError
+    from cbir.errors import IndexBusyError as IndexBusyError
+    from cbir.errors import NoIndexError as NoIndexError
+    from cbir.errors import PictureError as PictureError
+    from cbir.errors import UsageError as UsageError
+    from cbir.indexing.update import Report as Report
+    from cbir.search.results import Answer as Answer
+    from cbir.search.results import Result as Result
+    from cbir.settings import Effort as Effort
+    from cbir.settings import Settings as Settings
+    from cbir.store.info import Info as Info
+
+_EXPORTS = {
+    "api.index": "Index",
+    "api.show": "show",
+    "errors": "CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError UsageError",
+    "indexing.update": "Report",
+    "search.results": "Answer Result",
+    "settings": "Effort Settings",
+    "store.info": "Info",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cbir' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cbir.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The public classes. They join the parts, and hold no logic of their own."""

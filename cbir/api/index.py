@@ -1,0 +1,195 @@
+"""An index of pictures. Heavy modules load on first use, so that `cbir info` starts quickly."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from cbir.errors import UsageError
+from cbir.indexing import update
+from cbir.indexing.update import PathName, Report
+from cbir.indexing.workers import Workers
+from cbir.progress import Progress, silent
+from cbir.settings import Effort, Settings, option_name
+from cbir.store import info
+from cbir.store.catalogue import Entry
+from cbir.store.folder import Store, locate
+
+if TYPE_CHECKING:
+    from cbir.api.categories import Categories
+    from cbir.api.objects import Objects
+    from cbir.images import Box, Source
+    from cbir.search.duplicates import DuplicateGroup
+    from cbir.search.results import Answer
+    from cbir.search.searcher import Searcher
+
+
+class Index:
+    """Make one with `create` or `open`. Any number of threads and processes may query it; one may write."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    @classmethod
+    def open(cls, folder: PathName | None = None) -> Self:
+        """Open an index: by default $CBIR_INDEX, else the nearest `index/` here or in a parent folder."""
+        return cls(Store(locate(folder)))
+
+    @classmethod
+    def create(cls, folder: PathName, settings: Settings | None = None, *, exist_ok: bool = False) -> Self:
+        """Make an empty index. With `exist_ok`, open the one that is there, unless its settings differ."""
+        if exist_ok and Store.exists(locate(folder)):
+            index = cls.open(folder)
+            index.require_settings(settings or index.settings)
+            return index
+        from cbir.recipe import check_settings
+
+        check_settings(settings := settings or Settings())
+        return cls(Store.create(locate(folder), {"settings": asdict(settings)}))
+
+    @property
+    def folder(self) -> Path:
+        return self.store.folder
+
+    @property
+    def settings(self) -> Settings:
+        with self.store.reading() as catalogue:
+            return Settings(**catalogue.get("settings"))
+
+    def require_settings(self, settings: Settings) -> None:
+        """Raise UsageError unless the index has these settings."""
+        stored = self.settings
+        if differing := stored.differences(settings):
+            has = ", ".join(f"{option_name(field)} {getattr(stored, field)}" for field in differing)
+            raise UsageError(f"the index was built with {has}: keep that, or add --rebuild to index everything again")
+
+    def add(
+        self,
+        *paths: PathName,
+        exclude: Sequence[str] = (),
+        clear_excludes: bool = False,
+        retry: bool = False,
+        rebuild: Settings | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        confirm: bool | Callable[[str], bool] = False,
+        progress: Progress = silent,
+    ) -> Report:
+        """Index these files and folders, or bring them up to date. With no paths, rescan every root.
+
+        `exclude` adds gitignore patterns, which are remembered. `retry` reads skipped files again.
+        `rebuild` indexes everything again with those settings. `confirm` agrees, or is asked, to forget
+        many missing pictures at once.
+        """
+        run = update.Run(
+            paths, exclude, clear_excludes, retry, Workers(workers, scheduler), as_question(confirm), progress
+        )
+        with self.store.locked():
+            if rebuild is None:
+                return update.update(self.store, run)
+            from cbir.recipe import check_settings
+
+            check_settings(rebuild)
+            return update.rebuild(self.store, rebuild, run)
+
+    def remove(self, *paths: PathName) -> int:
+        """Forget files or folders until they are named to `add` again. Returns how many pictures that was."""
+        with self.store.locked():
+            return update.remove(self.store, paths)
+
+    def query(
+        self,
+        image: Source,
+        *,
+        top: int = 10,
+        box: Box | None = None,
+        verified_only: bool = False,
+        ranking: str | None = None,
+        object: str | None = None,
+        effort: Effort | None = None,
+    ) -> Answer:
+        """Find pictures like a file, its bytes, a PIL image, or an RGB or grey array.
+
+        `box` is X1, Y1, X2, Y2 in pixels of the upright picture. `ranking` is "votes" or "bof"; the default
+        is "votes", and "bof" for dense features. `object` names a model that picks the query's features.
+        `effort` overrides the index's own.
+        """
+        from cbir.search.searcher import Request
+
+        focus = None if object is None else self.objects.focus(object)
+        return self.searcher.query(image, Request(top, box, verified_only, ranking, effort, focus))
+
+    def query_many(self, paths: Iterable[PathName], *, progress: Progress = silent, **options: Any) -> Iterator[Answer]:
+        """Answer for each file, and each picture in each folder, in order. It takes the options of `query`.
+
+        A picture that cannot be read gets an answer with an `error`.
+        """
+        from cbir.search.batch import answer_each
+
+        self.searcher.view()
+        return answer_each(functools.partial(self.query, **options), [os.fspath(path) for path in paths], progress)
+
+    def info(self) -> info.Info:
+        return info.read_info(self.store)
+
+    def check(self) -> int:
+        """Verify every byte. Rebuilds damaged segments and returns their number, or raises DamagedIndexError."""
+        return info.check(self.store)
+
+    def pictures(self, after: int = 0, limit: int | None = None) -> list[Entry]:
+        """The indexed pictures whose ids are above `after`, in the order they were added."""
+        with self.store.reading() as catalogue:
+            return catalogue.entries(after, limit)
+
+    def picture(self, picture_id: int) -> Entry | None:
+        with self.store.reading() as catalogue:
+            return catalogue.entries_by_id([picture_id]).get(picture_id)
+
+    def duplicates(self, *, progress: Progress = silent) -> list[DuplicateGroup]:
+        """Groups of copies and near-copies, each with its best copy first. Nothing is deleted."""
+        from cbir.search.duplicates import find_duplicates
+
+        return find_duplicates(self.store, self.searcher.view(), progress)
+
+    @functools.cached_property
+    def objects(self) -> Objects:
+        from cbir.api.objects import Objects
+
+        return Objects(self.store, self.searcher)
+
+    @functools.cached_property
+    def categories(self) -> Categories:
+        from cbir.api.categories import Categories
+
+        return Categories(self.store)
+
+    @functools.cached_property
+    def searcher(self) -> Searcher:
+        from cbir.search.searcher import Searcher
+
+        return Searcher(self.store)
+
+    def __len__(self) -> int:
+        with self.store.reading() as catalogue:
+            return catalogue.totals()[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        vars(self).pop("searcher", None)
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def as_question(confirm: bool | Callable[[str], bool]) -> Callable[[str], bool]:
+    return confirm if callable(confirm) else lambda question: bool(confirm)

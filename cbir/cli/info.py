@@ -1,0 +1,46 @@
+"""`cbir info`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+import cbir
+from cbir.cli import options
+from cbir.cli.terminal import counted, print_json, print_table, short_path
+from cbir.settings import option_name
+from cbir.sizes import format_size
+
+commands = typer.Typer()
+
+
+@commands.command("info", epilog="Example: cbir info --check")
+def info_command(
+    check: Annotated[
+        bool, typer.Option("--check", help="Verify the catalogue and the segments; rebuild damaged segments.")
+    ] = False,
+    folder: options.IndexFolder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show an index's counts, size, settings and skipped files."""
+    index = cbir.Index.open(folder)
+    rebuilt = index.check() if check else None
+    info = index.info()
+    if as_json:
+        return print_json(info.to_dict() | ({"rebuilt_segments": rebuilt} if check else {}))
+    pictures = max(info.images, 1)
+    sections: dict[str, list[Any]] = {
+        "Index": [info.index],
+        "Pictures": [f"{info.images:,}"],
+        "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
+        "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
+        "Settings": [" ".join(f"{option_name(key)} {value}" for key, value in asdict(info.settings).items())],
+        "Roots": info.roots,
+        "Excluded": info.excludes,
+        "Removed": info.removed,
+        "Not pictures": [counted(info.other_files, "file")] if info.other_files else [],
+        "Skipped": [f"{short_path(skipped.path)}: {skipped.reason}" for skipped in info.skipped],
+        "Check": [] if rebuilt is None else [f"rebuilt {counted(rebuilt, 'segment')}" if rebuilt else "sound"],
+    }
+    rows = [("" if i else title, line) for title, lines in sections.items() for i, line in enumerate(lines)]
+    return print_table(("", ""), rows)

@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cbir.errors import UsageError
+from cbir.settings import Settings
+
+_DEFAULT = Settings()
+
+
+def _setting(field: str, text: str, metavar: str) -> Any:
+    """Left out, it is None, which stands for the index's own value."""
+    return typer.Option(help=f"{text} [default: {getattr(_DEFAULT, field)}]", metavar=metavar, show_default=False)
+
+
+IndexFolder = Annotated[
+    Path | None,
+    typer.Option("--index", metavar="DIR", help="The index. [default: $CBIR_INDEX, else the nearest index/]"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to every question.")]
+Top = Annotated[int, typer.Option(metavar="N", help="How many results.")]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", metavar="N", help="Worker processes. [default: one a core]")
+]
+
+Features = Annotated[str | None, _setting("features", "sift, surf, color or dense-sift.", "NAME")]
+Saliency = Annotated[
+    str | None,
+    _setting(
+        "saliency",
+        "gbvs, contextual, contextual-location, harris, discriminative, uniform, or your own module:function.",
+        "NAME",
+    ),
+]
+Threshold = Annotated[float | None, _setting("threshold", "Drop features less salient than this, 0 to 1.", "T")]
+MaxFeatures = Annotated[int | None, _setting("max_features", "The most features a picture; 0 for no cap.", "N")]
+MinFeatures = Annotated[int | None, _setting("min_features", "Keep this many whatever the threshold.", "N")]
+Sampling = Annotated[str | None, _setting("sampling", "weighted, sorted or sequential.", "NAME")]
+Seed = Annotated[int | None, _setting("seed", "Seeds the sampling.", "N")]
+
+
+def overridden(settings: Settings, **given: Any) -> Settings:
+    """The settings, with the options that the user gave."""
+    return replace(settings, **{field: value for field, value in given.items() if value is not None})
+
+
+def parse_numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in re.split(r"[,;\s]+", text.strip("()[] "))]
+    except ValueError:
+        raise UsageError(f"{option} is {text!r}: give numbers with commas between them") from None
+
+
+def parse_box(text: str | None) -> tuple[float, float, float, float] | None:
+    if text is None:
+        return None
+    edges = parse_numbers("--box", text)
+    if len(edges) != 4:
+        raise UsageError(f"--box is {text!r}: give four numbers, X1,Y1,X2,Y2")
+    return edges[0], edges[1], edges[2], edges[3]

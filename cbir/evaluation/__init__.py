@@ -1,0 +1,1 @@
+"""How good an index is, and what each byte buys: metrics, the sweep, and tuning."""

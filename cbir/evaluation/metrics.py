@@ -1,0 +1,40 @@
+"""Retrieval scores for one query, from whether each ranked picture is relevant, and their means."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    name: str
+    value: float
+    standard_error: float
+
+    @classmethod
+    def mean_of(cls, name: str, scores: Sequence[float] | np.ndarray) -> "Accuracy":
+        """The scores must be independent: average those of one group first."""
+        spread = float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0
+        return cls(name, float(np.mean(scores)), spread / math.sqrt(len(scores)))
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ± {self.standard_error:.3f}"
+
+
+def ns_score(relevant: Sequence[bool]) -> float:
+    """Nistér and Stewénius: how many of the first four are of the query's group, itself included."""
+    return float(sum(relevant[:4]))
+
+
+def precision_at(relevant: Sequence[bool], count: int) -> float:
+    return sum(relevant[:count]) / count
+
+
+def average_precision(relevant: Sequence[bool], total: int) -> float:
+    """The area under the precision-recall curve by trapezoids, as the Holidays authors compute it."""
+    positions = np.flatnonzero(relevant)
+    found = np.arange(len(positions))
+    before = np.where(positions > 0, found / np.maximum(positions, 1), 1.0)
+    return float(((before + (found + 1) / (positions + 1)) / 2).sum() / total)

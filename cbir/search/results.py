@@ -1,0 +1,60 @@
+"""Answers, as the API returns them and as the command line and HTTP print them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One indexed picture. Coordinates are pixels of the original, upright picture."""
+
+    path: str
+    score: float
+    """From 0 to 1. By default a verified result scores above 0.5, and any other below."""
+    verified: bool
+    """Whether its features and the query's agree on one geometric mapping."""
+    inliers: int
+    region: list[Point] | None
+    """Where the query's corners lie in it, from the query's top left round by its top right."""
+    mirrored: bool
+    width: int
+    height: int
+    relative_path: str
+    """Within its root, for an index that is used away from the pictures."""
+    id: int
+    matches: np.ndarray = field(repr=False, compare=False)
+    """Inliers × 4: x and y in the query, then x and y in this picture."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "matches"}
+
+
+@dataclass(frozen=True)
+class Answer(Sequence[Result]):
+    """The results of one query, best first."""
+
+    query: str | None
+    """The query's path, if it was a file."""
+    results: list[Result]
+    ms: float
+    error: str | None = None
+    """In a batch, why this query could not be answered."""
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.results[position]
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def to_dict(self) -> dict[str, Any]:
+        if self.error:
+            return {"query": self.query, "error": self.error}
+        return {"query": self.query, "results": [result.to_dict() for result in self], "ms": round(self.ms, 2)}

@@ -1,0 +1,125 @@
+"""Score pictures by their matching signatures.
+
+Hamming weights and burst damping follow Jégou, Douze and Schmid, CVPR 2009; the vote for one rotation and
+scale is their weak geometric consistency (ECCV 2008).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir.extraction import Probes
+from cbir.kernels import kernel
+from cbir.store.snapshot import Hits
+
+RADIUS = 22
+_WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / 14) ** 2)).astype(np.float32)
+
+f32 = np.float32
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Pairs of a query feature and a stored one, grouped by picture."""
+
+    starts: np.ndarray
+    """The matches of the picture in slot s are rows starts[s] to starts[s + 1]."""
+    feature: np.ndarray
+    """The query feature's number."""
+    place: np.ndarray
+    """The stored feature's packed place."""
+    distance: np.ndarray
+    weight: np.ndarray
+    votes: np.ndarray
+    """For each slot."""
+
+
+def cast_votes(hits: Hits, probes: Probes, idf: np.ndarray, feature_counts: np.ndarray) -> Matches:
+    count, slots = len(hits.slot), len(feature_counts)
+    matches = Matches(
+        starts=np.zeros(slots + 2, np.int64),
+        feature=np.empty(count, np.int32),
+        place=np.empty(count, np.uint32),
+        distance=np.empty(count, np.uint8),
+        weight=np.empty(count, f32),
+        votes=np.zeros(slots, f32),
+    )
+    rarity = idf[probes.words.ravel()].astype(f32) ** 2
+    totals = np.zeros(len(probes.places), f32)
+    pairs = matches.starts, matches.feature, matches.place
+    _group(
+        hits.probe, hits.slot, hits.posting, hits.distance, probes.words.shape[1], rarity, _WEIGHT_BY_DISTANCE,
+        *pairs, matches.distance, matches.weight, totals,
+    )  # fmt: skip
+    _tally(*pairs, matches.weight, totals, probes.places, matches.votes)
+    matches.votes[:] /= np.sqrt(np.maximum(feature_counts, 16) * max(len(probes.places), 1), dtype=f32)
+    return matches
+
+
+@kernel
+def _group(
+    probe: np.ndarray,
+    slot: np.ndarray,
+    posting: np.ndarray,
+    hamming: np.ndarray,
+    words_a_feature: int,
+    rarity: np.ndarray,
+    weight_by_distance: np.ndarray,
+    starts: np.ndarray,
+    feature: np.ndarray,
+    place: np.ndarray,
+    distance: np.ndarray,
+    weight: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """A counting sort by picture. It is stable, so one query feature's matches stay together."""
+    for i in range(len(slot)):
+        starts[slot[i] + 2] += 1
+    for s in range(2, len(starts)):
+        starts[s] += starts[s - 1]
+    for i in range(len(slot)):
+        row = starts[slot[i] + 1]
+        starts[slot[i] + 1] += 1
+        feature[row], place[row], distance[row] = probe[i] // words_a_feature, posting[i], hamming[i]
+        weight[row] = weight_by_distance[hamming[i]] * rarity[probe[i]]
+        totals[feature[row]] += weight[row]
+
+
+@kernel
+def _tally(
+    starts: np.ndarray,
+    feature: np.ndarray,
+    place: np.ndarray,
+    weight: np.ndarray,
+    totals: np.ndarray,
+    query_places: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    bins = np.empty(128, f32)  # 16 scale ratios, an octave apart, × 8 rotations
+    for s in range(len(votes)):
+        row, end = starts[s], starts[s + 1]
+        if row == end:
+            continue
+        for i in range(128):
+            bins[i] = 0
+        total = best = f32(0)
+        while row < end:
+            burst_end, burst = row, f32(0)
+            while burst_end < end and feature[burst_end] == feature[row]:
+                burst += weight[burst_end]
+                burst_end += 1
+            here = np.int64(query_places[feature[row]])
+            for i in range(row, burst_end):
+                # A feature that matches many in this picture, or in many pictures, says little each time.
+                weight[i] *= weight[i] / math.sqrt(burst * totals[feature[i]])
+                total += weight[i]
+                there = np.int64(place[i])
+                turn = ((there >> 26) - (here >> 26) + 4) >> 3
+                zoom = ((there >> 20 & 63) - (here >> 20 & 63) + 4) >> 3
+                for corner in range(4):  # bins overlap by half, so no cluster falls between two
+                    cell = ((zoom + (corner >> 1)) & 15) * 8 + ((turn + corner) & 7)
+                    bins[cell] += weight[i]
+                    best = bins[cell] if bins[cell] > best else best
+            row = burst_end
+        votes[s] = best + f32(0.25) * total

@@ -1,0 +1,81 @@
+"""What the benchmarks share: where the data is, the unit of time, and how to measure."""
+
+import csv
+import functools
+import os
+import resource
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cbir.evaluation.metrics import average_precision, ns_score, precision_at
+from cbir.indexing.workers import one_thread
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("CBIR_DATA", CHECKOUT.parent / "shared" / "data")).resolve()
+
+
+def pictures(folder):
+    return sorted(str(path) for path in (DATA / folder).rglob("*.jpg"))
+
+
+def cpu_seconds():
+    """Of this process and its finished children."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def cpu_time(job, items):
+    """The mean CPU seconds of the job for an item, on one thread, after a first call to warm up."""
+    with one_thread():
+        job(items[0])
+        started = cpu_seconds()
+        for item in items:
+            job(item)
+        return (cpu_seconds() - started) / len(items)
+
+
+@functools.cache
+def unit_b():
+    """B: the mean CPU seconds of OpenCV's SIFT on a grey UKBench picture, on one thread."""
+    greys = [cv2.imread(path, cv2.IMREAD_GRAYSCALE) for path in pictures("ukbench")[::17]]
+    return cpu_time(lambda grey: cv2.SIFT_create().detectAndCompute(grey, None), greys)
+
+
+def groups(name):
+    """Each picture's group by path, and the paths of the queries."""
+    if name == "scenes8":
+        group = {path: Path(path).parent.name for path in pictures(name)}
+        return group, list(group)
+    with (DATA / name / "groups.csv").open() as stream:
+        rows = {str(DATA / name / row["path"]): row for row in csv.DictReader(stream)}
+    return {p: row["group"] for p, row in rows.items()}, [p for p, row in rows.items() if row.get("is_query") != "0"]
+
+
+def retrieval_scores(name, search, step=1):
+    """Each query's score on ukbench (N-S), holidays (AP) or scenes8 (precision at 10).
+
+    `search(path, top)` gives ranked paths. `step` takes every so-manyth query.
+    """
+    group, queries = groups(name)
+    scores = []
+    for query in queries[::step]:
+        ranked = search(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)))
+        relevant = [group.get(path) == group[query] for path in ranked if path != query or name == "ukbench"]
+        if name == "holidays":
+            scores.append(average_precision(relevant, list(group.values()).count(group[query]) - 1))
+        else:
+            scores.append(ns_score(relevant) if name == "ukbench" else precision_at(relevant, 10))
+    return np.array(scores)
+
+
+def searcher(index, **options):
+    return lambda path, top: [result.path for result in index.query(path, top=top, **options)]
+
+
+def print_markdown(headers, rows):
+    for row in (headers, ["---"] * len(headers), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,53 @@
+import logging
+import shutil
+import sys
+from importlib import resources
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cbir
+from cbir.cli import main
+from support import Outcome
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+PHOTOS = "astronaut.png brick.png camera.png chelsea.png coffee.png coins.png ihc.png motorcycle_left.png rocket.jpg"
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder of real photos. Tests must leave it as it is."""
+    folder = tmp_path_factory.mktemp("photos")
+    for name in PHOTOS.split():
+        shutil.copy(resources.files("skimage") / "data" / name, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def photo_index(photos, tmp_path_factory):
+    """A default index of `photos`. Tests must leave it as it is."""
+    index = cbir.Index.create(tmp_path_factory.mktemp("index"))
+    index.add(photos)
+    return index
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process, from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CBIR_INDEX", raising=False)
+    monkeypatch.setattr(logging.getLogger("cbir"), "handlers", [])
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cbir", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        lines = [line for line in err.splitlines(keepends=True) if not line.startswith("Compiling")]
+        return Outcome(stop.value.code or 0, out, "".join(lines))
+
+    return run
