@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import itertools
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cbir
 from cbir.cli import options
-from cbir.cli.terminal import complain, print_json, print_table, progress_bar, say, short_path
+from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
+from cbir.cli.terminal import (
+    complain,
+    path_link,
+    print_json,
+    print_paths,
+    print_table,
+    progress_bar,
+    say,
+    short_path,
+    warn,
+)
+from cbir.errors import PictureError, UsageError
+from cbir.progress import Progress, silent
 
 if TYPE_CHECKING:
     from cbir.search.results import Answer, Result
 
 commands = typer.Typer()
 
+_STDIN = "-"
+_STDIN_MEGABYTES = 1000
 
-@commands.command("query", epilog="Example: cbir query photo.jpg --box 100,80,420,300 --verified-only")
+
+@commands.command("query", epilog="Example: cbir query photo.jpg --box 100,80,420,300 --html found.html")
 def query_command(
-    images: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.", readable=False)],
+    images: Annotated[list[str], typer.Argument(help="Pictures, or folders of them; - reads a picture from stdin.")],
     top: options.Top = 10,
     box: Annotated[
         str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Search for this part, in pixels of the upright picture.")
@@ -31,30 +50,79 @@ def query_command(
         str | None,
         typer.Option(metavar="NAME", help="votes, or bof for plain tf-idf. [default: votes; bof for dense features]"),
     ] = None,
+    object_name: Annotated[
+        str | None, typer.Option("--object", metavar="NAME", help="Search with the features that this model picks.")
+    ] = None,
+    html: Html = None,
+    paths: Annotated[bool, typer.Option("--paths", help="Print only the paths, one a line.")] = False,
+    print0: Annotated[bool, typer.Option("--print0", "-0", help="Like --paths, ended by NUL for xargs -0.")] = False,
+    no_thumbnails: NoThumbnails = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the indexed pictures that are like these."""
-    index, failed = cbir.Index.open(folder), False
+    if as_json and (paths or print0):
+        raise UsageError(f"--json and {'--print0' if print0 else '--paths'} are two forms of output: give only one")
+    if html:
+        from cbir.report.answers import answer_section
+        from cbir.report.html import check_destination, write_page
+
+        check_destination(html)
+    index, part, failed, sections = cbir.Index.open(folder), options.parse_box(box), False, []
+    request = {"top": top, "box": part, "verified_only": verified_only, "ranking": ranking, "object": object_name}
+    piped = _read_stdin() if _STDIN in images else b""
     with progress_bar() as progress:
-        for answer in index.query_many(
-            images, top=top, box=options.parse_box(box), verified_only=verified_only, ranking=ranking, progress=progress
-        ):
+        # On a terminal the answers show the progress themselves.
+        for answer in _answers(index, images, piped, request, silent if sys.stdout.isatty() else progress):
             if answer.error:
                 complain(answer.error)
                 failed = True
             if as_json:
                 print_json(answer.to_dict())
+            elif paths or print0:
+                failed |= not print_paths([result.path for result in answer], "\0" if print0 else "\n")
             elif not answer.error:
-                _print_answer(answer)
+                _print_answer(answer, not no_thumbnails)
+            if html:
+                sections.append(answer_section(answer, piped if answer.query == _STDIN else str(answer.query), part))
+    if html:
+        write_page(html, "Search results", sections, f"Pictures searched: {len(index):,}")
+        warn(f"Wrote {html}")
     if failed:
         raise typer.Exit(1)
 
 
-def _print_answer(answer: Answer) -> None:
-    say(f"{short_path(answer.query or 'the picture')}{'' if answer else ': no match'}")
+def _read_stdin() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError("- reads a picture from stdin: pipe one in, as in `cbir query - < photo.jpg`")
+    content = sys.stdin.buffer.read(_STDIN_MEGABYTES * 10**6 + 1)
+    if len(content) > _STDIN_MEGABYTES * 10**6:
+        raise PictureError("standard input", f"it is over the limit of {_STDIN_MEGABYTES} MB; name the file instead")
+    return content
+
+
+def _answers(
+    index: cbir.Index, images: list[str], piped: bytes, request: dict[str, Any], progress: Progress
+) -> Iterator[Answer]:
+    for from_stdin, names in itertools.groupby(images, lambda name: name == _STDIN):
+        if not from_stdin:
+            yield from index.query_many(names, progress=progress, **request)
+            continue
+        try:
+            answer = replace(index.query(piped, **request), query=_STDIN)
+        except PictureError as error:
+            answer = cbir.Answer(_STDIN, [], 0, f"cannot read standard input: {error.reason}")
+        yield from (answer for _ in names)
+
+
+def _print_answer(answer: Answer, thumbnails: bool) -> None:
+    name = "standard input" if answer.query == _STDIN else short_path(str(answer.query))
+    say(f"{name}{'' if answer else ': no match'}")
     if answer:
-        rows = [_row(number, result) for number, result in enumerate(answer, start=1)]
+        numbered = list(enumerate(answer, start=1))
+        if thumbnails:
+            print_thumbnails([(f"{n}{' verified' * r.verified}", r.path, r.region) for n, r in numbered])
+        rows = [_row(number, result) for number, result in numbered]
         print_table(("#", "Score", "Verified", "Size", "Region", "Picture"), rows, right=(0, 1, 3))
         say()
 
@@ -66,4 +134,4 @@ def _row(number: int, result: Result) -> tuple[object, ...]:
         xs, ys = zip(*result.region, strict=True)
         edges = max(min(xs), 0), max(min(ys), 0), min(max(xs), result.width), min(max(ys), result.height)
         region = ",".join(f"{edge:.0f}" for edge in edges)
-    return (number, f"{result.score:.3f}", verified, f"{result.width}x{result.height}", region, short_path(result.path))
+    return (number, f"{result.score:.3f}", verified, f"{result.width}x{result.height}", region, path_link(result.path))

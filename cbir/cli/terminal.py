@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -26,6 +27,14 @@ def short_path(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
+def path_link(path: str) -> Any:
+    """A cell for `print_table`: the short path, which a terminal opens on a click."""
+    from rich.style import Style
+    from rich.text import Text
+
+    return Text.assemble((printable(short_path(path)), Style(link=Path(path).absolute().as_uri())))
+
+
 def say(text: str = "") -> None:
     print(printable(text))
 
@@ -40,6 +49,17 @@ def complain(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value), flush=True)
+
+
+def print_paths(paths: Sequence[str], end: str) -> bool:
+    """For another program, so a pipe gets each name's own bytes. Returns whether all could be printed."""
+    for path in paths:
+        if end in path:  # the reader would take it for two other files
+            complain(f"left out {path}, whose name holds a line break: use --print0, with `xargs -0`")
+        else:
+            sys.stdout.buffer.write(os.fsencode((printable(path) if sys.stdout.isatty() else path) + end))
+    sys.stdout.buffer.flush()
+    return not any(end in path for path in paths)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> None:

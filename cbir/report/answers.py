@@ -1,0 +1,28 @@
+"""Queries and their results, as sections of a page."""
+
+import os
+
+from cbir.images import Box
+from cbir.report.html import Card, Cards, Note, Section
+from cbir.search.results import Answer, Result
+
+
+def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None) -> Section:
+    """`picture` is the query: its path, or its content."""
+    name = os.path.basename(picture) if isinstance(picture, str) else "Standard input"
+    if answer.error:
+        return Note(answer.error, name)
+    corners = box and [(box[0], box[1]), (box[2], box[1]), (box[2], box[3]), (box[0], box[3])]
+    lead = Card(picture, name, region=corners, details="The query" + (": the outlined part" if box else ""))
+    verified = sum(result.verified for result in answer)
+    if verified:
+        note = f"{verified} of {len(answer)} verified. An outline shows where the query lies in a picture."
+    else:
+        note = "No verified match." + (" These pictures only look alike." if answer else "")
+    return Cards([_card(result) for result in answer], name, note, lead)
+
+
+def _card(result: Result) -> Card:
+    evidence = f"{result.inliers} inliers{', mirrored' * result.mirrored} · " * result.verified
+    details = f"{evidence}{result.width} × {result.height}"
+    return Card(result.path, "", result.score, result.region, details, "Verified" * result.verified)
