@@ -86,7 +86,8 @@ class Vocabulary:
 
 @functools.cache
 def shipped_vocabulary(features: str) -> Vocabulary:
-    return Vocabulary.from_bytes((resources.files("cbir") / "data" / f"{features}.npz").read_bytes())
+    family = features.partition(":")[0]  # grids of every size share one
+    return Vocabulary.from_bytes((resources.files("cbir") / "data" / f"{family}.npz").read_bytes())
 
 
 def kmeans(points: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

@@ -30,13 +30,14 @@ def main():
     parser.add_argument("features", choices=EXTRACTORS)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--per-picture", type=int, default=300)
+    parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
 
     paths = sorted(str(path) for folder in arguments.folders for path in folder.rglob("*.jpg"))
     settings = Settings(features=arguments.features, saliency="uniform", max_features=arguments.per_picture)
     job = partial(sample_descriptors, settings)
     job(paths[0])
-    descriptors = np.concatenate([sample for _, sample in Workers().map(job, paths)])
+    descriptors = np.concatenate([sample for _, sample in Workers(arguments.workers).map(job, paths)])
     vocabulary = train_vocabulary(descriptors)
     target = PACKAGE_DATA / f"{arguments.features}.npz"
     target.write_bytes(vocabulary.to_bytes())

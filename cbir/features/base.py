@@ -37,7 +37,9 @@ class Extractor:
     mirror: Callable[[np.ndarray], np.ndarray] | None = None
     """Descriptors → those of the same keypoints in the mirrored picture."""
     dense: bool = False
-    """Patches on a grid, which do not follow the content, and are ranked as a plain bag of features."""
+    """Patches on a grid, ranked as a plain bag of features. `detect` then also takes the grid's `side`."""
+    soft_width: float = 0.1
+    """The usual σ of soft word assignment, in the descriptors' units. This one suits those of length 1."""
 
 
 def enlarged_grey(pixels: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
