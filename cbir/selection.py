@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cbir.saliency import Candidates
+from cbir.saliency import Candidates, get_measure
+from cbir.saliency.sequential import sequential_picks
 from cbir.settings import Settings, require_choice
 
 Sampler = Callable[[Candidates, np.ndarray, Settings], np.ndarray]
 """Candidates and their saliency bytes → rows in sampling order, at least as many as the cap."""
 
-_WEIGHT_FLOOR = 0.1  # so that a crop of a dull corner still finds a few features
+_LEAST_WEIGHT = 1e-12  # features of no weight come last, in random order
 
 
 def _random(candidates: Candidates, settings: Settings) -> np.random.Generator:
@@ -24,7 +25,7 @@ def _random(candidates: Candidates, settings: Settings) -> np.random.Generator:
 
 def _weighted(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
     """Draws without replacement, as a race of exponential clocks (Efraimidis and Spirakis, 2006)."""
-    weights = saliency / 255 + _WEIGHT_FLOOR
+    weights = saliency / 255 + max(settings.weight_floor, _LEAST_WEIGHT)
     return np.argsort(_random(candidates, settings).exponential(size=len(saliency)) / weights)
 
 
@@ -33,7 +34,17 @@ def _sorted(candidates: Candidates, saliency: np.ndarray, settings: Settings) ->
     return np.argsort(-(saliency + ties))
 
 
-SAMPLERS: dict[str, Sampler] = {"weighted": _weighted, "sorted": _sorted}
+def _sequential(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Weighted sampling settles ties, and goes on once no patch predicts anything new."""
+    order, learning = _weighted(candidates, saliency, settings), get_measure(settings.saliency).learning
+    assert learning, "check_settings allows only the contextual measures"
+    picks = sequential_picks(
+        learning.events(candidates)[order], candidates.statistics, settings.max_features or len(order)
+    )
+    return np.concatenate([order[picks], np.delete(order, picks)])
+
+
+SAMPLERS: dict[str, Sampler] = {"weighted": _weighted, "sorted": _sorted, "sequential": _sequential}
 
 
 def get_sampler(name: str) -> Sampler:

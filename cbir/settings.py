@@ -10,6 +10,7 @@ PICTURE_SIZE = 640
 
 RANKINGS = ("votes", "bof")
 VOCABULARIES = ("shipped", "own")
+ASSIGNMENTS = ("hard", "soft")
 
 
 def option_name(field: str) -> str:
@@ -48,9 +49,19 @@ class Settings:
     seed: int = 0
     vocabulary: str = "shipped"
     """`own` trains the visual words on the collection itself."""
+    weight_floor: float = 0.1
+    """Weighted sampling adds this to each saliency, so that a crop of a dull corner still finds a few features."""
+    assignment: str = "hard"
+    """`soft` shares a feature among nearby words, for the measures that learn from the collection."""
+    soft_width: float = 0.0
+    """The σ of soft assignment, in the descriptors' units; 0 means the extractor's own."""
 
     def __post_init__(self) -> None:
         require_fraction("threshold", self.threshold)
+        require_fraction("weight_floor", self.weight_floor)
+        require_choice("assignment", self.assignment, ASSIGNMENTS)
+        if self.soft_width and not 0.001 <= self.soft_width <= 1000:
+            raise UsageError(f"--soft-width is {self.soft_width}: give a number from 0.001 to 1000")
         for field in ("max_features", "min_features", "seed"):
             require_count(field, getattr(self, field))
         require_choice("vocabulary", self.vocabulary, VOCABULARIES)

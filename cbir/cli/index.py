@@ -29,6 +29,9 @@ def index_command(
     max_features: options.MaxFeatures = None,
     min_features: options.MinFeatures = None,
     sampling: options.Sampling = None,
+    weight_floor: options.WeightFloor = None,
+    assignment: options.Assignment = None,
+    soft_width: options.SoftWidth = None,
     seed: options.Seed = None,
     vocabulary: Annotated[
         str | None, typer.Option(metavar="NAME", help="shipped, or own to train one on these pictures.")
@@ -60,11 +63,21 @@ def index_command(
         max_features=max_features,
         min_features=min_features,
         sampling=sampling,
+        weight_floor=weight_floor,
+        assignment=assignment,
+        soft_width=soft_width,
         seed=seed,
         vocabulary=vocabulary,
     )
     rebuild = rebuild and not is_new
-    index = cbir.Index.open(place) if rebuild else cbir.Index.create(place, settings, exist_ok=True)
+    index = cbir.Index.create(place, settings, exist_ok=True) if is_new else cbir.Index.open(place)
+    if not rebuild:
+        index.require_settings(settings)
+    if saliency or rebuild:
+        from cbir.recipe import check_settings, check_stored_settings
+
+        # A user's own measure is imported only when it is named here, never because the index names it.
+        (check_settings if saliency else check_stored_settings)(settings)
     try:
         with progress_bar() as progress:
             report = index.add(

@@ -29,7 +29,9 @@ WorkerCount = Annotated[
     int | None, typer.Option("--workers", metavar="N", help="Worker processes. [default: one a core]")
 ]
 
-Features = Annotated[str | None, _setting("features", "sift, surf, color or dense-sift.", "NAME")]
+Features = Annotated[
+    str | None, _setting("features", "sift, surf, color or dense-sift; color:16 has a 16x16 grid.", "NAME")
+]
 Saliency = Annotated[
     str | None,
     _setting(
@@ -42,6 +44,9 @@ Threshold = Annotated[float | None, _setting("threshold", "Drop features less sa
 MaxFeatures = Annotated[int | None, _setting("max_features", "The most features a picture; 0 for no cap.", "N")]
 MinFeatures = Annotated[int | None, _setting("min_features", "Keep this many whatever the threshold.", "N")]
 Sampling = Annotated[str | None, _setting("sampling", "weighted, sorted or sequential.", "NAME")]
+WeightFloor = Annotated[float | None, _setting("weight_floor", "Weighted sampling adds this to each saliency.", "W")]
+Assignment = Annotated[str | None, _setting("assignment", "hard or soft, for the measures that use words.", "NAME")]
+SoftWidth = Annotated[float | None, _setting("soft_width", "The sigma of soft assignment; 0 for the usual.", "S")]
 Seed = Annotated[int | None, _setting("seed", "Seeds the sampling.", "N")]
 
 

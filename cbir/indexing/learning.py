@@ -1,14 +1,178 @@
 """Make a recipe, learning from a sample of the collection whatever the settings call for."""
 
-from collections.abc import Sequence
+import os
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 
-from cbir.indexing.workers import Workers
+import numpy as np
+
+from cbir.arrays import Arrays
+from cbir.errors import CbirError, PictureError
+from cbir.extraction import choose_features
+from cbir.features import get_extractor
+from cbir.images import PICTURE_SUFFIXES, load_picture, suffix
+from cbir.indexing.workers import Workers, one_thread
 from cbir.progress import Progress, silent
 from cbir.recipe import Recipe
+from cbir.saliency import get_measure
+from cbir.saliency.words import WORDS
 from cbir.settings import Settings
-from cbir.vocabulary import shipped_vocabulary
+from cbir.vocabulary import Vocabulary, kmeans, shipped_vocabulary, train_vocabulary
+
+T = TypeVar("T")
+
+_VOCABULARY_PICTURES, _VOCABULARY_FEATURES = 1000, 320_000
+_STATISTICS_PICTURES, _CODEBOOK_FEATURES = 256, 64_000
+_LEAST_PICTURES, _LEAST_FEATURES = 8, 2 * WORDS
 
 
 def learn_recipe(settings: Settings, paths: Sequence[str], workers: Workers, progress: Progress = silent) -> Recipe:
     """`paths` are all the files found, and some may be no pictures."""
-    return Recipe(settings, shipped_vocabulary(settings.features))
+    learning = get_measure(settings.saliency).learning
+    statistics = learn_statistics(settings, paths, workers, progress) if learning else {}
+    if settings.vocabulary == "own":
+        return Recipe(settings, learn_vocabulary(settings, paths, workers, progress), statistics)
+    return Recipe(settings, shipped_vocabulary(settings.features), statistics)
+
+
+def learn_vocabulary(
+    settings: Settings,
+    paths: Sequence[str],
+    workers: Workers,
+    progress: Progress = silent,
+    *,
+    pictures: int = _VOCABULARY_PICTURES,
+    features: int = _VOCABULARY_FEATURES,
+) -> Vocabulary:
+    """Train on at most so many features, drawn evenly from at most so many pictures."""
+    sample = _sample_descriptors(settings, _shuffled(paths, settings.seed), pictures, features, workers, progress)
+    descriptors = _stacked(sample, settings)
+    del sample
+    with one_thread():
+        return train_vocabulary(descriptors, settings.seed, progress)
+
+
+def learn_statistics(
+    settings: Settings,
+    paths: Sequence[str],
+    workers: Workers,
+    progress: Progress = silent,
+    *,
+    labels: Mapping[str, str] | None = None,
+    pictures: int = _STATISTICS_PICTURES,
+) -> Arrays:
+    """A codebook of 1,000 words, and whatever the measure learns over it, from at most so many pictures.
+
+    `labels` gives each path's label, for a measure that needs them; by default, that is its subfolder.
+    The result holds the assignment's width too, and `choose_features` takes it.
+    """
+    learning, paths = get_measure(settings.saliency).learning, _shuffled(paths, settings.seed)
+    needs_labels = learning is not None and learning.needs_labels
+    if needs_labels:
+        labels = labels or folder_labels(paths)
+        paths = _taking_turns(paths, labels)
+        _require_classes(settings, [labels[path] for path in paths])
+    sample = _sample_descriptors(settings, paths, pictures, _CODEBOOK_FEATURES, workers, progress)
+    descriptors = _stacked(sample, settings)
+    if len(sample) < _LEAST_PICTURES or len(descriptors) < _LEAST_FEATURES:
+        raise CbirError(
+            f"the collection is too small for {settings.saliency} saliency to learn from: that needs "
+            f"{_LEAST_PICTURES} pictures and {_LEAST_FEATURES:,} features, and there are {len(sample)} and "
+            f"{len(descriptors):,}; add pictures, or use --saliency gbvs"
+        )
+    progress("Learning words", 0, 1)
+    with one_thread():
+        codebook = kmeans(descriptors, WORDS, settings.seed).astype(np.float16)
+    progress("Learning words", 1, 1)
+    width = settings.soft_width or get_extractor(settings.features).soft_width
+    words = {"codebook": codebook, "soft_width": np.array(width if settings.assignment == "soft" else 0.0)}
+    if learning is None:
+        return words
+
+    job = partial(_events, settings, {**words, "soft_width": np.array(0.0)})
+    events = _first_results(job, list(sample), len(sample), workers, "Learning statistics", progress)
+    seen = np.zeros((len(events), WORDS * learning.events_a_word), bool)
+    for row, found in zip(seen, events.values(), strict=True):
+        row[found] = True
+    sample_labels = [labels[path] for path in events] if labels and needs_labels else []
+    if needs_labels:
+        _require_classes(settings, sample_labels)
+    return {**words, **learning.summarise(seen, sample_labels)}
+
+
+def folder_labels(paths: Sequence[str]) -> dict[str, str]:
+    """Each file's subfolder of the folder that holds all the pictures. Files that lie loose in that have none."""
+    pictures = [path for path in paths if suffix(path) in PICTURE_SUFFIXES] or paths
+    top = os.path.join(os.path.commonpath([os.path.dirname(path) for path in pictures]) if paths else "", "")
+    parts = {path: path[len(top) :].split(os.sep) for path in paths if path.startswith(top)}
+    return {path: names[0] for path, names in parts.items() if len(names) > 1}
+
+
+def _require_classes(settings: Settings, labels: Sequence[str]) -> None:
+    if len(set(labels)) < 2:
+        raise CbirError(
+            f"{settings.saliency} saliency learns from labels, and the pictures are not in two or more subfolders: "
+            "put each class in a subfolder of its own, or use another --saliency"
+        )
+
+
+def _shuffled(paths: Sequence[str], seed: int) -> list[str]:
+    """In a seeded order, with the files that are unlikely to be pictures last."""
+    order = random.Random(seed).sample(sorted(paths), len(paths))
+    return sorted(order, key=lambda path: suffix(path) not in PICTURE_SUFFIXES)
+
+
+def _taking_turns(paths: Sequence[str], labels: Mapping[str, str]) -> list[str]:
+    """The labelled paths, one from each class in turn, so that a small class is in the sample too."""
+    taken: dict[str, int] = {}
+    turns = {}
+    for path in paths:
+        if path in labels:
+            turns[path] = taken[labels[path]] = taken.get(labels[path], 0) + 1
+    return sorted(turns, key=turns.__getitem__)
+
+
+def _sample_descriptors(
+    settings: Settings, paths: Sequence[str], pictures: int, features: int, workers: Workers, progress: Progress
+) -> dict[str, np.ndarray]:
+    likely = sum(suffix(path) in PICTURE_SUFFIXES for path in paths) or len(paths)
+    quota = max(1, features // max(1, min(pictures, likely)))
+    drawing = Settings(settings.features, "uniform", max_features=quota, seed=settings.seed)
+    choose_features(np.zeros((32, 32, 3), np.uint8), drawing).describe()  # compiles before the workers start
+    most = min(pictures, 2 * likely)  # pictures under other names must not swell the sample
+    return _first_results(partial(_descriptors, drawing), paths, most, workers, "Sampling features", progress)
+
+
+def _stacked(sample: Mapping[str, np.ndarray], settings: Settings) -> np.ndarray:
+    return np.concatenate([np.empty((0, get_extractor(settings.features).dimensions), np.float32), *sample.values()])
+
+
+def _first_results(
+    job: Callable[[str], T], paths: Sequence[str], most: int, workers: Workers, stage: str, progress: Progress
+) -> dict[str, T]:
+    """The job's results for the first so many of the files that can be read."""
+    results: dict[str, T] = {}
+    tried, total = 0, min(most, len(paths))
+    progress(stage, 0, total)
+    while len(results) < most and tried < len(paths):
+        batch = paths[tried : tried + max(most - len(results), tried // 4)]
+        tried += len(batch)
+        for path, outcome in workers.map(job, batch):
+            if not isinstance(outcome, PictureError) and len(results) < most:
+                results[path] = outcome
+                progress(stage, len(results), total)
+    progress(stage, total, total)
+    return results
+
+
+def _descriptors(settings: Settings, path: str) -> np.ndarray:
+    return choose_features(load_picture(path).pixels, settings).describe()[0]
+
+
+def _events(settings: Settings, words: Arrays, path: str) -> np.ndarray:
+    learning = get_measure(settings.saliency).learning
+    assert learning
+    candidates = choose_features(load_picture(path).pixels, Settings(settings.features, "uniform"), words).candidates
+    return np.unique(learning.events(candidates))

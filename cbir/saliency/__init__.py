@@ -1,16 +1,24 @@
 """Saliency measures. A measure is a function of a picture's candidates, and one line in the table below."""
 
+from cbir.saliency import baselines, contextual
 from cbir.saliency.base import Candidates, Measure, salience
+from cbir.saliency.custom import custom_measure, is_custom
 from cbir.settings import require_choice
 
 __all__ = ["MEASURES", "Candidates", "Measure", "get_measure", "salience"]
 
 MEASURES = {
     "gbvs": Measure(lambda candidates: candidates.gbvs),
-    "uniform": Measure(lambda candidates: candidates.keypoints.scale * 0),
+    "contextual": contextual.OCCURRENCE,
+    "contextual-location": contextual.LOCATION,
+    "harris": baselines.HARRIS,
+    "discriminative": baselines.DISCRIMINATIVE,
+    "uniform": baselines.UNIFORM,
 }
 
 
 def get_measure(name: str) -> Measure:
-    require_choice("saliency", name, tuple(MEASURES))
+    if is_custom(name):
+        return custom_measure(name)
+    require_choice("saliency", name, (*MEASURES, "module:function"))
     return MEASURES[name]

@@ -1,7 +1,7 @@
 """What measures and samplers are given, and what they give back."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -10,6 +10,9 @@ import numpy as np
 from cbir.arrays import Arrays
 from cbir.features import Detection
 from cbir.saliency.gbvs import gbvs_map
+from cbir.saliency.words import Assignment, assign_words
+
+_ROUNDING = 16  # scores that differ by only so many of their last bits are alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,11 @@ class Candidates:
         return self._all_described[0]
 
     @functools.cached_property
+    def assignment(self) -> Assignment:
+        """Every keypoint's words in the codebook that was learnt with the statistics."""
+        return assign_words(self.descriptors, self.statistics["codebook"], float(self.statistics["soft_width"]))
+
+    @functools.cached_property
     def _all_described(self) -> tuple[np.ndarray, np.ndarray]:
         return self.keypoints.describe(np.arange(len(self)))
 
@@ -53,16 +61,36 @@ class Candidates:
 
 
 @dataclass(frozen=True)
+class Learning:
+    """How a measure learns from a sample of the collection: by which events each picture has."""
+
+    events: Callable[[Candidates], np.ndarray]
+    """Each keypoint's event: a number below the count of words times `events_a_word`."""
+    events_a_word: int
+    summarise: Callable[[np.ndarray, Sequence[str]], Arrays]
+    """Pictures × events as booleans, and the pictures' labels → statistics."""
+    needs_labels: bool = False
+
+
+@dataclass(frozen=True)
 class Measure:
     score: Callable[[Candidates], np.ndarray]
     """A value for each keypoint, or a 2-D map of any size that covers the picture. Any range will do."""
+    learning: Learning | None = None
+
+
+def scaled_scores(candidates: Candidates, measure: Measure) -> np.ndarray:
+    """The measure's values or map, from 0 to 1 within the picture; 1 if all are alike."""
+    values = np.asarray(measure.score(candidates))
+    low, high = float(values.min()), float(values.max())
+    if high - low <= _ROUNDING * np.finfo(np.result_type(values, np.float32)).eps * abs(high):
+        return np.ones(values.shape, np.float32)
+    return ((values - low) / (high - low)).astype(np.float32, copy=False)
 
 
 def salience(candidates: Candidates, measure: Measure) -> np.ndarray:
     """Each keypoint's saliency as its stored byte: 0 to 255 within the picture, and 255 if all are alike."""
     if not len(candidates):
         return np.empty(0, np.uint8)
-    values = np.asarray(measure.score(candidates), np.float32)
-    low, high = values.min(), values.max()
-    values = (values - low) / (high - low) if high > low else np.ones_like(values)
+    values = scaled_scores(candidates, measure)
     return np.rint(255 * (candidates.read_map(values) if values.ndim == 2 else values)).astype(np.uint8)
