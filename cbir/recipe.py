@@ -11,7 +11,7 @@ from cbir.selection import get_sampler
 from cbir.settings import Settings
 from cbir.vocabulary import Vocabulary
 
-_SEQUENTIAL_MEASURES = ("contextual", "contextual-location")
+SEQUENTIAL_MEASURES = ("contextual", "contextual-location")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,10 @@ def check_stored_settings(settings: Settings) -> None:
     get_extractor(settings.features)
     get_sampler(settings.sampling)
     learning = get_measure(settings.saliency).learning
-    if settings.sampling == "sequential" and settings.saliency not in _SEQUENTIAL_MEASURES:
+    if settings.sampling == "sequential" and settings.saliency not in SEQUENTIAL_MEASURES:
         raise UsageError(
             f"--sampling sequential needs to know which patches predict which, and {settings.saliency} does not say: "
-            f"use --saliency {' or '.join(_SEQUENTIAL_MEASURES)}, or another --sampling"
+            f"use --saliency {' or '.join(SEQUENTIAL_MEASURES)}, or another --sampling"
         )
     if not learning and settings.assignment == "soft":
         learnt = ", ".join(name for name, measure in MEASURES.items() if measure.learning)

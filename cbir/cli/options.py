@@ -32,14 +32,8 @@ WorkerCount = Annotated[
 Features = Annotated[
     str | None, _setting("features", "sift, surf, color or dense-sift; color:16 has a 16x16 grid.", "NAME")
 ]
-Saliency = Annotated[
-    str | None,
-    _setting(
-        "saliency",
-        "gbvs, contextual, contextual-location, harris, discriminative, uniform, or your own module:function.",
-        "NAME",
-    ),
-]
+MEASURE_NAMES = "gbvs, contextual, contextual-location, harris, discriminative, uniform, or your own module:function."
+Saliency = Annotated[str | None, _setting("saliency", MEASURE_NAMES, "NAME")]
 Threshold = Annotated[float | None, _setting("threshold", "Drop features less salient than this, 0 to 1.", "T")]
 MaxFeatures = Annotated[int | None, _setting("max_features", "The most features a picture; 0 for no cap.", "N")]
 MinFeatures = Annotated[int | None, _setting("min_features", "Keep this many whatever the threshold.", "N")]
@@ -50,9 +44,13 @@ SoftWidth = Annotated[float | None, _setting("soft_width", "The sigma of soft as
 Seed = Annotated[int | None, _setting("seed", "Seeds the sampling.", "N")]
 
 
-def overridden(settings: Settings, **given: Any) -> Settings:
-    """The settings, with the options that the user gave."""
-    return replace(settings, **{field: value for field, value in given.items() if value is not None})
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {field: value for field, value in options.items() if value is not None}
+
+
+def overridden(settings: Settings, **options: Any) -> Settings:
+    return replace(settings, **given(**options))
 
 
 def parse_numbers(option: str, text: str) -> list[float]:

@@ -12,6 +12,7 @@ from cbir.features import Detection
 from cbir.saliency.gbvs import gbvs_map
 from cbir.saliency.words import Assignment, assign_words
 
+_REMAP_LIMIT = 32_000  # OpenCV's, on the points of one call
 _ROUNDING = 16  # scores that differ by only so many of their last bits are alike
 
 
@@ -56,8 +57,10 @@ class Candidates:
     def read_map(self, heat: np.ndarray) -> np.ndarray:
         """The values at the keypoints of a map of any size that covers the picture."""
         across = np.divide(heat.shape[::-1], self.pixels.shape[1::-1], dtype=np.float32)
-        where = (self.keypoints.xy * across - np.float32(0.5))[None]
-        return cv2.remap(heat, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        parts = np.array_split(self.keypoints.xy * across - np.float32(0.5), len(self) // _REMAP_LIMIT + 1)
+        return np.concatenate(
+            [cv2.remap(heat, part[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0] for part in parts]
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,178 @@
+"""Draw what a picture's saliency keeps and drops."""
+
+import io
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from cbir.api.index import Index
+from cbir.arrays import Arrays
+from cbir.errors import CbirError, UsageError
+from cbir.extraction import choose_features
+from cbir.images import Source, load_picture, source_name
+from cbir.indexing.learning import learn_statistics
+from cbir.indexing.update import PathName
+from cbir.indexing.workers import Workers
+from cbir.progress import Progress, silent
+from cbir.recipe import SEQUENTIAL_MEASURES, check_stored_settings
+from cbir.report.overlay import Strip, draw_overlay
+from cbir.saliency import custom, get_measure
+from cbir.saliency.base import scaled_scores
+from cbir.selection import survives
+from cbir.settings import Settings
+from cbir.store.recipes import load_recipe
+
+_MOST_PANELS = 60
+_SEAL = "cbir show"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What one measure and threshold keep."""
+
+    saliency: str
+    threshold: float
+    kept: int
+    dropped: int
+    on_object: int | None
+    """How many of the kept features vote for the object, if one was named."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A notebook shows it as a picture."""
+
+    png: bytes
+    panels: list[Panel]
+    path: str | None
+    """Where it was written."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": self.path, "panels": [asdict(panel) for panel in self.panels]}
+
+    def __repr__(self) -> str:
+        return f"Overlay(path={self.path!r}, panels={self.panels})"
+
+    def _repr_png_(self) -> bytes:
+        return self.png
+
+
+def show(
+    image: Source,
+    output: PathName | None = None,
+    *,
+    saliency: str | Sequence[str] = (),
+    threshold: float | Sequence[float] = (),
+    index: Index | None = None,
+    object: str | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Overlay:
+    """Draw a picture, its saliency, and the kept and dropped features; with `output`, write that as a PNG.
+
+    Several measures or thresholds go side by side. Any other field of Settings may be given too, and the rest
+    are the index's, or the defaults. A measure that learns from a collection needs `index`, and so does `object`,
+    which names the model whose votes colour the features.
+    """
+    base = replace(index.settings if index else Settings(), **settings)
+    named = [saliency] if isinstance(saliency, str) else list(saliency)
+    thresholds = [float(value) for value in np.atleast_1d(threshold)] or [base.threshold]
+    if (count := max(1, len(named)) * len(thresholds)) > _MOST_PANELS:
+        raise UsageError(f"that is {count} panels, and {_MOST_PANELS} fit in a picture: give fewer thresholds")
+    for name in named:
+        custom.trust(name)
+    choices = [_fitted(base, name, named) for name in named or [base.saliency]]
+    for choice in choices:
+        check_stored_settings(choice)
+    if object is not None and (index is None or index.settings.features != base.features):
+        raise UsageError("an object model judges the features of its own index: name that, and leave out --features")
+    path = None if output is None else _destination(output, image)
+
+    pixels, strips, panels = load_picture(image).pixels, [], []
+    for choice in choices:
+        cuts = [replace(choice, threshold=value) for value in thresholds]
+        chosen = choose_features(pixels, replace(choice, threshold=0.0), _statistics(choice, index, progress))
+        candidates, stored = chosen.candidates, chosen.saliency[chosen.rows]
+        kept = [(cut.threshold, chosen.rows[survives(chosen.ranks, stored, cut)]) for cut in cuts]
+        scores = scaled_scores(candidates, get_measure(choice.saliency)) if len(candidates) else np.empty(0)
+        votes = index.objects.votes(object, candidates.descriptors) > 0 if index and object is not None else None
+        title = f"{choice.saliency}, {choice.sampling} sampling"
+        strips.append(Strip(title, candidates.keypoints.xy, chosen.saliency, scores, kept, votes))
+        for value, rows in kept:
+            on_object = None if votes is None else int(votes[rows].sum())
+            panels.append(Panel(choice.saliency, value, len(rows), len(candidates) - len(rows), on_object))
+    png = _sealed(draw_overlay(pixels, os.path.basename(source_name(image)), strips, object))
+    if path:
+        path.write_bytes(png)
+    return Overlay(png, panels, str(path) if path else None)
+
+
+def _fitted(base: Settings, name: str, named: Sequence[str]) -> Settings:
+    """The settings for one measure, less the choices that are meant for the others."""
+    choice, others = replace(base, saliency=name), {base.saliency, *named} - {name}
+    if base.sampling == "sequential" and name not in SEQUENTIAL_MEASURES and others & {*SEQUENTIAL_MEASURES}:
+        choice = replace(choice, sampling="weighted")
+    if not _learns(name) and any(map(_learns, others)):
+        choice = replace(choice, assignment="hard", soft_width=0.0)
+    return choice
+
+
+def _learns(name: str) -> bool:
+    return not custom.is_custom(name) and get_measure(name).learning is not None
+
+
+def _statistics(settings: Settings, index: Index | None, progress: Progress) -> Arrays:
+    """The index's own, or where it has none for these settings, new ones from its pictures."""
+    if not _learns(settings.saliency):
+        return {}
+    if index is None:
+        raise CbirError(
+            f"{settings.saliency} saliency learns from a collection, and there is no index: make one with "
+            "`cbir index FOLDER`, or name one with --index"
+        )
+    with index.store.reading() as catalogue:
+        recipe = load_recipe(catalogue)
+    if recipe and not {"features", "saliency", "assignment", "soft_width"} & {*recipe.settings.differences(settings)}:
+        return recipe.statistics
+    return learn_statistics(settings, [entry.path for entry in index.pictures()], Workers(), progress)
+
+
+def _destination(output: PathName, image: Source) -> Path:
+    """Only an unedited picture that was drawn here is ever replaced."""
+    path = Path(os.path.abspath(os.path.expanduser(output)))
+    if path.suffix.lower() != ".png":
+        raise UsageError(f"{path} is not named as a PNG: give a name that ends in .png")
+    if not path.parent.is_dir():
+        raise UsageError(f"there is no folder {path.parent}: create it, or write elsewhere")
+    is_input = isinstance(image, str | os.PathLike) and os.path.realpath(image) == os.path.realpath(path)
+    if is_input or (path.exists() and not _is_sealed(path)):
+        raise UsageError(f"{path} is a file of yours, which is never replaced: give another name with --output")
+    return path
+
+
+def _sealed(png: bytes) -> bytes:
+    """Add the checksum of the pixels."""
+    picture, notes, stream = Image.open(io.BytesIO(png)).convert("RGB"), PngImagePlugin.PngInfo(), io.BytesIO()
+    notes.add_text(_SEAL, _checksum(picture))
+    picture.save(stream, "PNG", pnginfo=notes, compress_level=3)
+    return stream.getvalue()
+
+
+def _is_sealed(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            return _SEAL in picture.info and picture.info[_SEAL] == _checksum(picture)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def _checksum(picture: Image.Image) -> str:
+    return f"{zlib.crc32(picture.tobytes()):08x}"
