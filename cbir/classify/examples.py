@@ -1,0 +1,123 @@
+"""An object's training examples: from folders, a table of boxes, and the index itself."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from cbir.classify.objects import Example, suspects
+from cbir.classify.reading import Reader, at_most
+from cbir.classify.regions import within
+from cbir.errors import CbirError
+from cbir.extraction import extract, warm_up
+from cbir.indexing.scan import list_files
+from cbir.indexing.update import PathName
+from cbir.recipe import Recipe
+from cbir.records import Record
+from cbir.selection import survives
+from cbir.store.folder import Store
+from cbir.tables import Row, read_table
+
+MOST_PICTURES = 2000
+"""Of each kind. More are sampled."""
+
+_EDGES = ("x1", "y1", "x2", "y2")
+_FEATURES_A_PICTURE = 1000
+_DRAWN_NEGATIVES = 200
+
+log = logging.getLogger("cbir")
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    recipe: Recipe
+    reader: Reader
+    seen: dict[bytes, str] = field(default_factory=dict)
+    """The path of each example by its digest: a copy would teach nothing, and flatter the held-out figures."""
+
+    def positives(self, paths: Sequence[str], boxes: dict[str, list[Row]], what: str) -> list[Example]:
+        examples = []
+        for path, record in self._records(paths, "Reading positives"):
+            inside = [within(record.features["place"], _box(row, record.size)) for row in boxes.get(path, ())]
+            if example := self._example(path, record, True, np.any(inside, axis=0) if inside else slice(None)):
+                examples.append(example)
+        self.reader.require_enough(len(examples), what, paths)
+        if whole := [path for path in self.seen.values() if boxes and path not in boxes]:
+            log.warning("%d of the positives have no box, and count whole, such as %s", len(whole), whole[0])
+        return examples
+
+    def negatives(self, paths: Sequence[str], what: str) -> list[Example]:
+        found = (self._example(path, record, False) for path, record in self._records(paths, "Reading negatives"))
+        examples = [example for example in found if example]
+        self.reader.require_enough(len(examples), what, paths)
+        return examples
+
+    def drawn_negatives(self, store: Store, positives: list[Example]) -> list[Example]:
+        """Indexed pictures, less the positives and those that resemble them."""
+        with store.reading() as catalogue:
+            others = {entry.digest: entry.id for entry in catalogue.entries() if entry.digest not in self.seen}
+            records = catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
+        drawn = [Example(False, r.features, r.features) for r in records.values() if len(r.features)]
+        self.reader.require_enough(len(drawn), "with no --negative, the rest of the index", ())
+        suspect = suspects(positives + drawn, self.recipe.vocabulary)[len(positives) :]
+        return [example for example, is_suspect in zip(drawn, suspect, strict=True) if not is_suspect]
+
+    def _records(self, paths: Sequence[str], stage: str) -> Iterator[tuple[str, Record]]:
+        settings = self.recipe.settings
+        cap = settings.max_features and max(settings.max_features, _FEATURES_A_PICTURE)
+        generous = replace(self.recipe, settings=self.recipe.query_settings(cap))
+        warm_up(generous)
+        for path, digest, record in self.reader.each(partial(extract, recipe=generous), paths, stage):
+            if digest in self.seen:
+                self.reader.skip(path, f"it is a copy of {self.seen[digest]}")
+            else:
+                self.seen[digest] = path
+                yield path, record
+
+    def _example(
+        self, path: str, record: Record, is_positive: bool, taught: np.ndarray | slice = slice(None)
+    ) -> Example | None:
+        features = record.features
+        if not len(features[taught]):
+            self.reader.skip(path, f"{'its box' if len(features) else 'it'} is too plain or small to hold a feature")
+            return None
+        stored = features[survives(record.ranks, features["saliency"], self.recipe.settings)]
+        return Example(is_positive, features[taught], stored)
+
+
+def files_in(places: Sequence[PathName], without: Sequence[str] = ()) -> list[str]:
+    return at_most(MOST_PICTURES, sorted(set(list_files(places)) - set(without)))
+
+
+def read_boxes(table: PathName, name: str, positives: Sequence[str]) -> dict[str, list[Row]]:
+    """The rows that apply to each positive. Where boxes have labels, the object's name picks among them."""
+    rows: dict[str, list[Row]] = {}
+    for row in read_table(table, ("path", *_EDGES), ("label",)):
+        rows.setdefault(row.file(), []).append(row)
+    boxes = {path: rows[real] for path in positives if (real := os.path.realpath(path)) in rows}
+    if not boxes:
+        raise CbirError(f"no row of {table} names one of the positives: check its paths, such as {next(iter(rows))}")
+    labels = {row["label"].casefold() for found in boxes.values() for row in found} - {""}
+    if len(labels) < 2:
+        return boxes
+    if name.casefold() not in labels:
+        raise CbirError(
+            f"the boxes in {table} have several labels ({', '.join(sorted(labels))}): "
+            "name the model after one of them, or remove the label column to use them all"
+        )
+    chosen = {path: [r for r in found if r["label"].casefold() == name.casefold()] for path, found in boxes.items()}
+    return {path: found for path, found in chosen.items() if found}
+
+
+def _box(row: Row, size: tuple[int, int]) -> np.ndarray:
+    """The row's edges, from 0 to 1."""
+    edges = np.array([row.number(edge) for edge in _EDGES])
+    box = f"the box {','.join(f'{edge:g}' for edge in edges)}"
+    if (edges[2:] <= edges[:2] + 1).any():
+        raise row.error(f"{box} is empty: give two corners in pixels, with x1 < x2 and y1 < y2")
+    if (edges[:2] < 0).any() or (edges[2:] > size).any():
+        raise row.error(f"{box} is outside its picture, {row['path']}: keep it within 0,0,{size[0]},{size[1]}")
+    return edges / (*size, *size)
