@@ -17,9 +17,9 @@ from cbir.indexing.workers import Workers, one_thread
 from cbir.progress import Progress, silent
 from cbir.recipe import Recipe
 from cbir.saliency import get_measure
-from cbir.saliency.words import WORDS
+from cbir.saliency.words import WORDS, train_codebook
 from cbir.settings import Settings
-from cbir.vocabulary import Vocabulary, kmeans, shipped_vocabulary, train_vocabulary
+from cbir.vocabulary import Vocabulary, shipped_vocabulary, train_vocabulary
 
 T = TypeVar("T")
 
@@ -84,10 +84,10 @@ def learn_statistics(
         )
     progress("Learning words", 0, 1)
     with one_thread():
-        codebook = kmeans(descriptors, WORDS, settings.seed).astype(np.float16)
+        codebook = train_codebook(descriptors, settings.seed)
     progress("Learning words", 1, 1)
     width = settings.soft_width or get_extractor(settings.features).soft_width
-    words = {"codebook": codebook, "soft_width": np.array(width if settings.assignment == "soft" else 0.0)}
+    words = {**codebook, "soft_width": np.array(width if settings.assignment == "soft" else 0.0)}
     if learning is None:
         return words
 

@@ -41,7 +41,8 @@ class Candidates:
     @functools.cached_property
     def assignment(self) -> Assignment:
         """Every keypoint's words in the codebook that was learnt with the statistics."""
-        return assign_words(self.descriptors, self.statistics["codebook"], float(self.statistics["soft_width"]))
+        learnt = self.statistics
+        return assign_words(self.descriptors, learnt["codebook"], float(learnt["soft_width"]), learnt.get("axes"))
 
     @functools.cached_property
     def _all_described(self) -> tuple[np.ndarray, np.ndarray]:
