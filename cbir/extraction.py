@@ -15,7 +15,8 @@ from cbir.saliency import Candidates, get_measure, salience
 from cbir.selection import select
 from cbir.settings import PICTURE_SIZE, Effort, Settings
 
-_WORDS_A_QUERY_FEATURE = 3
+_WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
+_MIRRORED_FEATURES = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,11 @@ class Probes:
     signatures: np.ndarray
     places: np.ndarray
 
+    @classmethod
+    def of(cls, features: np.ndarray) -> "Probes":
+        """Stored features as a query, with the one word that each has."""
+        return cls(features["word"][:, None].astype(np.int64), features["signature"][:, None], features["place"].copy())
+
     def subset(self, kept: np.ndarray) -> "Probes":
         return Probes(self.words[kept], self.signatures[kept], self.places[kept])
 
@@ -54,12 +60,14 @@ class Query:
     """Width and height of the pixels that were described."""
     probes: Probes
     mirrored: Probes | None
-    """The same features, row for row, as the mirrored picture would have them."""
+    """The first of those features, as the mirrored picture would have them."""
     appearance: np.ndarray
 
     def subset(self, kept: np.ndarray) -> "Query":
         """The query with only these of its features."""
-        return replace(self, probes=self.probes.subset(kept), mirrored=self.mirrored and self.mirrored.subset(kept))
+        rows = np.arange(len(self.probes.places))[kept]
+        mirrored = self.mirrored and self.mirrored.subset(rows[rows < len(self.mirrored.places)])
+        return replace(self, probes=self.probes.subset(rows), mirrored=mirrored)
 
 
 def choose_features(
@@ -89,10 +97,14 @@ def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:
     selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
     descriptors, places = selection.describe()
     encode, mirror = recipe.vocabulary.encode, recipe.extractor.mirror
+    mirrored = None
+    if mirror:
+        first = slice(_MIRRORED_FEATURES)
+        mirrored = Probes(*encode(mirror(descriptors[first]), _WORDS_A_MIRRORED_FEATURE), mirror_places(places[first]))
     return Query(
         size=(picture.pixels.shape[1], picture.pixels.shape[0]),
-        probes=Probes(*encode(descriptors, _WORDS_A_QUERY_FEATURE), places),
-        mirrored=Probes(*encode(mirror(descriptors), 1), mirror_places(places)) if mirror else None,
+        probes=Probes(*encode(descriptors, _WORDS_A_FEATURE), places),
+        mirrored=mirrored,
         appearance=describe_appearance(picture.pixels, selection.candidates.gbvs),
     )
 

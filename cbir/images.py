@@ -82,6 +82,13 @@ def file_digest(path: str) -> bytes:
         return hashlib.file_digest(stream, "sha256").digest()[:16]
 
 
+def halved(pixels: np.ndarray) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    # An even size takes OpenCV's fast path.
+    even = pixels[: max(1, height - height % 2), : max(1, width - width % 2)]
+    return cv2.resize(even, (max(1, width // 2), max(1, height // 2)), interpolation=cv2.INTER_AREA)
+
+
 def source_name(source: Source) -> str:
     return os.path.abspath(source) if isinstance(source, str | os.PathLike) else "the picture"
 

@@ -7,7 +7,7 @@ import numpy as np
 
 FEATURE = np.dtype([("word", "<u2"), ("signature", "<u8"), ("place", "<u4"), ("saliency", "u1")])
 
-APPEARANCE_BYTES = 384
+APPEARANCE_BYTES = 512
 
 POSITION_STEPS = 1024
 ANGLE_STEPS = 64
@@ -24,7 +24,7 @@ class Record:
     ranks: np.ndarray
     """Each feature's place in the sampling order, which has gaps where the threshold dropped some."""
     appearance: np.ndarray
-    """Bytes that describe the picture as a whole."""
+    """Signed bytes that describe the picture as a whole."""
 
     def subset(self, kept: np.ndarray) -> "Record":
         return Record(self.size, self.features[kept], self.ranks[kept], self.appearance)

@@ -42,14 +42,15 @@ class Index:
     @classmethod
     def create(cls, folder: PathName, settings: Settings | None = None, *, exist_ok: bool = False) -> Self:
         """Make an empty index. With `exist_ok`, open the one that is there, unless its settings differ."""
+        from cbir.recipe import check_settings
+
+        if settings:
+            check_settings(settings)
         if exist_ok and Store.exists(locate(folder)):
             index = cls.open(folder)
             index.require_settings(settings or index.settings)
             return index
-        from cbir.recipe import check_settings
-
-        check_settings(settings := settings or Settings())
-        return cls(Store.create(locate(folder), {"settings": asdict(settings)}))
+        return cls(Store.create(locate(folder), {"settings": asdict(settings or Settings())}))
 
     @property
     def folder(self) -> Path:

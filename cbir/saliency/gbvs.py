@@ -10,6 +10,7 @@ import math
 import cv2
 import numpy as np
 
+from cbir.images import halved
 from cbir.kernels import kernel
 
 _NODES = 32  # along the longer side
@@ -46,10 +47,10 @@ def gbvs_map(pixels: np.ndarray) -> np.ndarray:
     # The authors' scales are for photos of the usual size; a tiny picture would have nothing left at 1/16.
     zoom = max(1.0, 8 * _NODES / max(width, height))
     level = cv2.resize(pixels, None, fx=zoom, fy=zoom) if zoom > 1 else pixels
-    level = _halved(level)
+    level = halved(level)
     maps = []
     for _ in range(3):
-        level = _halved(level)
+        level = halved(level)
         maps += _feature_maps(level, grid)
     activation = equilibrium(np.stack(maps)) ** f32(_SHARPENING)
     master = cv2.GaussianBlur(activation.sum(axis=0) * _fade(grid[1], grid[0], _NODE_BORDER), (5, 5), 0.64)
@@ -86,13 +87,6 @@ def _weight_sums(maps: np.ndarray, nearness: np.ndarray, sums: np.ndarray) -> No
             for other in range(nodes):
                 total += abs(value - maps[m, other]) * weights[other]
             sums[m, node] = total
-
-
-def _halved(pixels: np.ndarray) -> np.ndarray:
-    height, width = pixels.shape[:2]
-    # An even size takes OpenCV's fast path.
-    even = pixels[: max(1, height - height % 2), : max(1, width - width % 2)]
-    return cv2.resize(even, (max(1, width // 2), max(1, height // 2)), interpolation=cv2.INTER_AREA)
 
 
 def _feature_maps(level: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:

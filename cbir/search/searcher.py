@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from cbir.errors import CbirError
 from cbir.extraction import Query, extract_query
 from cbir.images import Box, Source, load_picture, source_name
 from cbir.recipe import Recipe
-from cbir.search.ranking import Ranked, rank
+from cbir.records import Record
+from cbir.search.ranking import Ranked, Ranker
 from cbir.search.results import Answer, Result
 from cbir.settings import RANKINGS, Effort, require_choice, require_count
 from cbir.store.catalogue import Entry
@@ -81,9 +83,8 @@ class Searcher:
             query = extract_query(picture, view.recipe, effort)
             if request.focus:
                 query = request.focus(query, view.recipe)
-            ranked = rank(
-                query, view.snapshot, view.recipe, request.top, effort.shortlist, request.ranking, request.verified_only
-            )
+            ranker = Ranker(view.snapshot, view.recipe, partial(self._records, view.snapshot))
+            ranked = ranker.rank(query, request.top, effort.shortlist, request.ranking, request.verified_only)
             ids = [int(view.snapshot.ids[item.slot]) for item in ranked]
             with self._store.reading() as catalogue:
                 entries = catalogue.entries_by_id(ids)
@@ -97,6 +98,12 @@ class Searcher:
         ]
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
         return Answer(name, results, 1000 * (time.perf_counter() - started))
+
+    def _records(self, snapshot: Snapshot, slots: Sequence[int]) -> Iterable[Record]:
+        if not slots:
+            return ()
+        with self._store.reading() as catalogue:
+            return catalogue.records_by_id(snapshot.ids[slots].tolist()).values()
 
 
 def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:

@@ -15,7 +15,7 @@ from cbir.records import unpack_places
 from cbir.search.votes import Matches
 
 MIN_INLIERS = 4
-MIN_EVIDENCE = 14.0
+MIN_EVIDENCE = 18.0
 _PROPOSALS = 12
 _EVIDENCE_BY_DISTANCE = np.clip((26 - np.arange(65)) / 4, 0, 4).astype(np.float32)
 

@@ -13,8 +13,8 @@ from cbir.extraction import Probes
 from cbir.kernels import kernel
 from cbir.store.snapshot import Hits
 
-RADIUS = 22
-_WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / 14) ** 2)).astype(np.float32)
+RADIUS = 23
+_WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / 16) ** 2)).astype(np.float32)
 
 f32 = np.float32
 
@@ -45,8 +45,8 @@ def cast_votes(hits: Hits, probes: Probes, idf: np.ndarray, feature_counts: np.n
         weight=np.empty(count, f32),
         votes=np.zeros(slots, f32),
     )
-    rarity = idf[probes.words.ravel()].astype(f32) ** 2
-    totals = np.zeros(len(probes.places), f32)
+    rarity = idf[probes.words.ravel()].astype(f32)
+    totals = np.zeros((len(probes.places), 2), f32)  # of each feature's weights: the sum, and the largest
     pairs = matches.starts, matches.feature, matches.place
     _group(
         hits.probe, hits.slot, hits.posting, hits.distance, probes.words.shape[1], rarity, _WEIGHT_BY_DISTANCE,
@@ -83,7 +83,9 @@ def _group(
         starts[slot[i] + 1] += 1
         feature[row], place[row], distance[row] = probe[i] // words_a_feature, posting[i], hamming[i]
         weight[row] = weight_by_distance[hamming[i]] * rarity[probe[i]]
-        totals[feature[row]] += weight[row]
+        totals[feature[row], 0] += weight[row]
+        if weight[row] > totals[feature[row], 1]:
+            totals[feature[row], 1] = weight[row]
 
 
 @kernel
@@ -112,13 +114,15 @@ def _tally(
             here = np.int64(query_places[feature[row]])
             for i in range(row, burst_end):
                 # A feature that matches many in this picture, or in many pictures, says little each time.
-                weight[i] *= weight[i] / math.sqrt(burst * totals[feature[i]])
+                # Its best match is left out of the count, or an indexed query would damp all its others.
+                rivals = abs(totals[feature[i], 0] - totals[feature[i], 1]) + weight[i]
+                weight[i] *= weight[i] / math.sqrt(burst * rivals)
                 total += weight[i]
                 there = np.int64(place[i])
-                turn = ((there >> 26) - (here >> 26) + 4) >> 3
-                zoom = ((there >> 20 & 63) - (here >> 20 & 63) + 4) >> 3
+                turn = ((there >> 26) - (here >> 26)) >> 3
+                zoom = ((there >> 20 & 63) - (here >> 20 & 63)) >> 3
                 for corner in range(4):  # bins overlap by half, so no cluster falls between two
-                    cell = ((zoom + (corner >> 1)) & 15) * 8 + ((turn + corner) & 7)
+                    cell = ((zoom + (corner >> 1)) & 15) * 8 + ((turn + (corner & 1)) & 7)
                     bins[cell] += weight[i]
                     best = bins[cell] if bins[cell] > best else best
             row = burst_end

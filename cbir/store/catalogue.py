@@ -259,4 +259,4 @@ def _record(row: Any) -> tuple[int, Record]:
     id_, width, height, survived, appearance, blob = row
     features = np.frombuffer(blob, FEATURE)
     ranks = np.flatnonzero(np.unpackbits(np.frombuffer(survived, np.uint8))) if survived else np.arange(len(features))
-    return id_, Record((width, height), features, ranks, np.frombuffer(appearance, np.uint8))
+    return id_, Record((width, height), features, ranks, np.frombuffer(appearance, np.int8))

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import asdict
 
+from cbir.appearance import appearance_version
 from cbir.arrays import pack_arrays, unpack_arrays
 from cbir.errors import CbirError
 from cbir.recipe import Recipe
@@ -44,4 +45,8 @@ def load_recipe(catalogue: Catalogue) -> Recipe | None:
 
 
 def _identity(recipe: Recipe) -> dict[str, str | int]:
-    return {"vocabulary": recipe.vocabulary.digest, "extractor": recipe.extractor.version}
+    return {
+        "vocabulary": recipe.vocabulary.digest,
+        "extractor": recipe.extractor.version,
+        "texture": appearance_version(),
+    }

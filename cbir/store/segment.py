@@ -13,7 +13,7 @@ import numpy as np
 
 from cbir.records import APPEARANCE_BYTES, Record
 
-SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "u1", APPEARANCE_BYTES)])
+SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "i1", APPEARANCE_BYTES)])
 # A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its place.
 SLOT_SHIFT, NUMBER_SHIFT = 48, 32
 
@@ -44,6 +44,13 @@ class Segment:
         if batch:
             _add(postings, batch, len(summaries) - len(batch))
         return cls(postings, np.array(summaries, SUMMARY))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The summaries as contiguous bytes, which a kernel reads much faster than one strided field."""
+        rows = self.summaries.view(np.int8).reshape(-1, SUMMARY.itemsize)
+        rows.flags.writeable = False  # as when it is mapped, so that one compiled kernel serves both
+        return rows
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""
