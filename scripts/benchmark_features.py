@@ -1,0 +1,210 @@
+"""Measure the extractors, measures and samplers, and print the tables of docs/features.md.
+
+python scripts/benchmark_features.py targets    # about a minute
+python scripts/benchmark_features.py table      # about 20 minutes
+"""
+
+import argparse
+import functools
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import cbir
+from cbir.arrays import pack_arrays
+from cbir.evaluation.metrics import average_precision, ns_score, precision_at
+from cbir.extraction import choose_features, warm_up
+from cbir.features import EXTRACTORS, get_extractor
+from cbir.images import load_picture
+from cbir.indexing.learning import learn_recipe, learn_statistics
+from cbir.indexing.workers import Workers, one_thread
+from cbir.saliency import MEASURES
+from cbir.selection import select, survives
+from cbir.store.catalogue import NewPicture
+from cbir.store.recipes import save_recipe
+from common import DATA, cpu_seconds, cpu_time, groups, pictures, print_markdown, retrieval_scores, searcher, unit_b
+
+ONE_WORKER = Workers(1)
+CAPS = 512, 128
+
+
+def opencv_sift(pixels, count=1000):
+    points, descriptors = cv2.SIFT_create(count).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
+    return np.float32([point.pt for point in points]) + 0.5, descriptors
+
+
+def strongest_surf(pixels, count=1000):
+    found = get_extractor("surf").detect(pixels, 640)
+    rows = np.argsort(-found.strength)[:count]
+    return found.xy[rows], found.describe(rows)[0]
+
+
+def correct_matches(first, second, homography):
+    """Those that pass Lowe's ratio test at 0.8, and land within 3 pixels of where they should."""
+    pairs = cv2.BFMatcher().knnMatch(first[1], second[1], k=2)
+    a, b = np.array([(m.queryIdx, m.trainIdx) for m, rival in pairs if m.distance < 0.8 * rival.distance]).T
+    expected = cv2.perspectiveTransform(first[0][None, a] - 0.5, homography)[0] + 0.5
+    return int((np.linalg.norm(expected - second[0][b], axis=1) < 3).sum())
+
+
+def affine_matches(extract):
+    """The correct matches from picture 1 to pictures 2, 3 and 4 of each affine scene, at full size."""
+    counts = []
+    for scene in sorted(path for path in (DATA / "affine").iterdir() if path.is_dir()):
+        first, *others = (extract(load_picture(path, 2000).pixels) for path in sorted(scene.glob("img*")))
+        for number, other in enumerate(others, start=2):
+            counts.append(correct_matches(first, other, np.loadtxt(scene / f"H1to{number}p.txt")))
+    return np.array(counts)
+
+
+def surf_targets(photos):
+    ours, theirs = affine_matches(strongest_surf), affine_matches(opencv_sift)
+    share = f"{ours.sum() / theirs.sum():.0%} ({ours.sum()} of {theirs.sum()}; worst pair {min(ours / theirs):.0%})"
+    cost = cpu_time(lambda pixels: strongest_surf(pixels, 512), photos) / unit_b()
+    with tempfile.TemporaryDirectory() as folder, cbir.Index.create(folder, cbir.Settings("surf")) as index:
+        index.add(DATA / "ukbench", workers=1)
+        score = retrieval_scores("ukbench", searcher(index)).mean()
+    rows = [
+        ("Correct matches, as a share of OpenCV SIFT's", "80%", share),
+        ("Detection and 512 descriptors", "0.15 B", f"{cost:.3f} B"),
+        ("UKBench N-S", "3.85", f"{score:.3f}"),
+    ]
+    print_markdown(("SURF", "Target", "Measured"), rows)
+
+
+def contextual_costs(settings, photos):
+    started = cpu_seconds()
+    statistics = learn_statistics(settings, pictures("ukbench"), ONE_WORKER)
+    learning = (cpu_seconds() - started) / unit_b()
+    soft = {**statistics, "soft_width": np.array(get_extractor(settings.features).soft_width)}
+    times = [
+        cpu_time(functools.partial(choose_features, settings=settings, statistics=learnt), photos)
+        for learnt in (statistics, soft)
+    ]
+    chosen = [choose_features(pixels, settings, statistics) for pixels in photos]
+    sequential = replace(settings, sampling="sequential", max_features=500)
+    times.append(cpu_time(lambda one: select(one.candidates, one.saliency, sequential), chosen))
+    costs = [f"{seconds / unit_b():.2f} B" for seconds in times]
+    return *costs, f"{learning:.0f} B", f"{len(pack_arrays(statistics)) / 1000:.0f} kB"
+
+
+def targets():
+    photos = [load_picture(path).pixels for path in pictures("ukbench")[::41]]
+    surf_targets(photos)
+    rows = [
+        (features, measure, *contextual_costs(cbir.Settings(features, measure), photos))
+        for features in ("color", "dense-sift")
+        for measure in ("contextual", "contextual-location")
+    ]
+    print_markdown(("Features", "Measure", "Hard", "Soft", "Picking 500 sequentially", "Learning", "Stored"), rows)
+
+
+@functools.cache
+def subset(name):
+    """Each indexed picture's group by path, and the queries."""
+    group, queries = groups(name)
+    if name == "ukbench":
+        paths = sorted(group)[:600]
+        return {path: group[path] for path in paths}, paths[::3]
+    if name == "scenes8":
+        classes = [[path for path in group if group[path] == label] for label in sorted(set(group.values()))]
+        paths = [str(path) for members in classes for path in np.random.default_rng(0).permutation(members)[:40]]
+        return {path: group[path] for path in paths}, paths[::3]
+    return group, queries
+
+
+@functools.cache
+def recipe_for(settings, name):
+    """Only scenes8 has class labels, so the discriminative measure always learns there, on other pictures."""
+    if settings.saliency != "discriminative":
+        return learn_recipe(settings, list(subset(name)[0]), ONE_WORKER)
+    if name != "scenes8":
+        return recipe_for(settings, "scenes8")
+    return learn_recipe(settings, [path for path in pictures(name) if path not in subset(name)[0]], ONE_WORKER)
+
+
+def empty_index(folder, recipe):
+    index = cbir.Index.create(folder, recipe.settings)
+    with index.store.writing() as catalogue:
+        save_recipe(catalogue, recipe)
+    return index
+
+
+def pruned_copy(index, folder, recipe):
+    """What indexing with these stricter settings would give, without reading the pictures again."""
+    copy = empty_index(folder, recipe)
+    with index.store.reading() as source, copy.store.writing() as target:
+        for entry, (_, record) in zip(source.entries(), source.records(), strict=True):
+            kept = survives(record.ranks, record.features["saliency"], recipe.settings)
+            target.add([NewPicture(entry.path, entry.stat, entry.digest, record.subset(kept))])
+    with copy.store.locked():
+        copy.store.settle()
+    return copy
+
+
+def query_score(index, name, query):
+    group = subset(name)[0]
+    ranked = searcher(index)(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)))
+    relevant = [group[path] == group[query] for path in ranked if path != query or name == "ukbench"]
+    if name == "holidays":
+        return average_precision(relevant, list(group.values()).count(group[query]) - 1)
+    return ns_score(relevant) if name == "ukbench" else precision_at(relevant, 10)
+
+
+def evaluate(settings, name):
+    """The CPU seconds to index a picture; and for each cap, the queries' scores, their seconds, and the bytes."""
+    (group, queries), recipe = subset(name), recipe_for(settings, name)
+    warm_up(recipe)
+    with tempfile.TemporaryDirectory() as folder, empty_index(Path(folder, "full"), recipe) as index:
+        started = cpu_seconds()
+        index.add(*group, workers=1)
+        indexing = (cpu_seconds() - started) / len(group)
+        strict = replace(recipe, settings=replace(settings, max_features=CAPS[1]))
+        results = []
+        for each in (index, pruned_copy(index, Path(folder, "pruned"), strict)):
+            each.query(queries[0])
+            started = cpu_seconds()
+            scores = np.array([query_score(each, name, query) for query in queries])
+            results.append((scores, (cpu_seconds() - started) / len(queries), each.info().bytes / len(group)))
+            each.close()
+    return indexing, results
+
+
+def table_row(settings, errors):
+    measured = {name: evaluate(settings, name) for name in ("ukbench", "holidays", "scenes8")}
+    cells = []
+    for name, (_, results) in measured.items():
+        cells.append(" / ".join(f"{scores.mean():.{2 if name == 'ukbench' else 3}f}" for scores, _, _ in results))
+        errors.setdefault(name, []).extend(scores.std(ddof=1) / np.sqrt(len(scores)) for scores, _, _ in results)
+    indexing, results = measured["ukbench"]
+    sizes = " / ".join(f"{size / 1000:.1f}" for _, _, size in results)
+    queries = " / ".join(f"{seconds / unit_b():.2f}" for _, seconds, _ in results)
+    return settings.features, settings.saliency, *cells, sizes, f"{indexing / unit_b():.2f}", queries
+
+
+def table(features, measures):
+    errors = {}
+    headers = "Features", "Measure", "N-S", "Holidays mAP", "scenes8 P@10", "kB a picture", "Index, B", "Query, B"
+    choices = [cbir.Settings(name, measure, max_features=CAPS[0]) for name in features for measure in measures]
+    print_markdown(headers, [])
+    for settings in choices:
+        print("| " + " | ".join(table_row(settings, errors)) + " |", flush=True)
+    print("\nStandard errors:", ", ".join(f"{name} {min(e):.3f} to {max(e):.3f}" for name, e in errors.items()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=("targets", "table"))
+    parser.add_argument("--features", nargs="+", default=list(EXTRACTORS))
+    parser.add_argument("--saliency", nargs="+", default=list(MEASURES), help="may include module:function")
+    arguments = parser.parse_args()
+    print(f"B = {1000 * unit_b():.0f} ms\n")
+    with one_thread():
+        targets() if arguments.part == "targets" else table(arguments.features, arguments.saliency)
+
+
+if __name__ == "__main__":
+    main()
