@@ -189,10 +189,8 @@ def table(features, measures):
     errors = {}
     headers = "Features", "Measure", "N-S", "Holidays mAP", "scenes8 P@10", "kB a picture", "Index, B", "Query, B"
     choices = [cbir.Settings(name, measure, max_features=CAPS[0]) for name in features for measure in measures]
-    print_markdown(headers, [])
-    for settings in choices:
-        print("| " + " | ".join(table_row(settings, errors)) + " |", flush=True)
-    print("\nStandard errors:", ", ".join(f"{name} {min(e):.3f} to {max(e):.3f}" for name, e in errors.items()))
+    print_markdown(headers, [table_row(settings, errors) for settings in choices])
+    print("Standard errors:", ", ".join(f"{name} {min(e):.3f} to {max(e):.3f}" for name, e in errors.items()))
 
 
 def main():

@@ -3,6 +3,7 @@
 import io
 import os
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
@@ -52,6 +53,31 @@ def test_it_shows_what_the_index_keeps_and_learns_what_the_index_lacks(cli, tmp_
     panels = cli("show", "set/0.jpg", "--saliency", "contextual,contextual-location,gbvs", "--json").json["panels"]
     assert panels[0]["kept"] == stored < 512
     assert len({panel["kept"] for panel in panels}) == 3
+
+
+def test_features_are_coloured_by_an_object_models_vote(cli, tmp_path):
+    def dotted(seed):
+        random, canvas = np.random.default_rng(seed), np.full((240, 320, 3), 230, np.uint8)
+        for centre in random.integers(0, (320, 240), (400, 2)).tolist():
+            cv2.circle(canvas, centre, 3, (20, 20, 20), -1, cv2.LINE_AA)
+        return Image.fromarray(canvas)
+
+    paint(tmp_path / "plain", range(10))
+    (tmp_path / "dotted").mkdir()
+    for seed in range(10):
+        dotted(seed).save(f"dotted/{seed}.png")
+    scene = painting(99)
+    scene.paste(dotted(99).crop((0, 0, 160, 240)))
+    scene.save("scene.png")
+    assert cli("index", "plain", "--saliency", "uniform").status == 0
+    assert cli("object", "train", "dots", "--positive", "dotted", "--negative", "plain").status == 0
+    shown = cli("show", "scene.png", "--object", "dots", "--json").json
+    assert 100 < shown["panels"][0]["on_object"] < shown["panels"][0]["kept"] - 100
+    png = (tmp_path / "scene-saliency.png").read_bytes()
+    on, off = (np.nonzero(pixels_of(colour, png))[1] for colour in (ON_OBJECT, OFF_OBJECT))
+    assert np.quantile(on, 0.75) < np.quantile(off, 0.25)
+    assert "no other --features" in cli("show", "scene.png", "--object", "dots", "--features", "surf").err
+    assert cli("show", "scene.png", "--object", "stripes").status == 1
 
 
 def test_values_at_keypoints_are_spread_around_them():

@@ -78,9 +78,13 @@ def show(
 
     Several measures or thresholds go side by side. Any other field of Settings may be given too, and the rest
     are the index's, or the defaults. A measure that learns from a collection needs `index`, and so does `object`,
-    which names the model whose votes colour the features.
+    which names the model whose votes colour the features; the threshold is then by default the model's.
     """
     base = replace(index.settings if index else Settings(), **settings)
+    if object is not None:
+        if index is None or index.settings.features != base.features:
+            raise UsageError("an object model judges the features of its index: give that, and no other --features")
+        base = replace(base, threshold=max(base.threshold, index.objects.load(object).threshold))
     named = [saliency] if isinstance(saliency, str) else list(saliency)
     thresholds = [float(value) for value in np.atleast_1d(threshold)] or [base.threshold]
     if (count := max(1, len(named)) * len(thresholds)) > _MOST_PANELS:
@@ -90,8 +94,6 @@ def show(
     choices = [_fitted(base, name, named) for name in named or [base.saliency]]
     for choice in choices:
         check_stored_settings(choice)
-    if object is not None and (index is None or index.settings.features != base.features):
-        raise UsageError("an object model judges the features of its own index: name that, and leave out --features")
     path = None if output is None else _destination(output, image)
 
     pixels, strips, panels = load_picture(image).pixels, [], []

@@ -73,7 +73,10 @@ def _checked_score(name: str, function: Callable[[Candidates], np.ndarray], cand
     try:
         result = function(candidates)
     except (Exception, SystemExit) as error:
-        raise CbirError(f"the saliency measure {name} raised {_told(error)}: fix the function") from error
+        height, width, _ = candidates.pixels.shape
+        raise CbirError(
+            f"the saliency measure {name} raised {_told(error)}, on a picture of {width} × {height}: fix the function"
+        ) from error
     count = len(candidates)
     advice = f"return a number for each keypoint ({count} here), or a 2-D map of the picture"
     try:
