@@ -1,3 +1,48 @@
+"""`cbir serve`."""
+
+import sys
+from typing import Annotated
+
 import typer
 
+import cbir
+from cbir.cli import options
+from cbir.cli.terminal import counted, print_json, say
+from cbir.errors import CbirError, missing_extra
+from cbir.settings import require_count
+
 commands = typer.Typer()
+
+
+@commands.command("serve", epilog="Example: cbir serve --port 8080")
+def serve_command(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Listen here. Any address but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", help="0 picks a free one.")] = 8000,
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="CBIR_TOKEN", metavar="TEXT", help="Require this token. [default: random, where needed]"),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also answer to this host name. Repeatable.")
+    ] = None,
+    folder: options.IndexFolder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search the index from a web page, or over HTTP."""
+    require_count("port", port, 0, 65535)
+    index = cbir.Index.open(folder)
+    try:
+        from cbir.web.server import serve
+    except ModuleNotFoundError:
+        raise CbirError(missing_extra("web", "cbir serve")) from None
+
+    def announce(url: str) -> None:
+        if as_json:
+            print_json({"url": url})
+        else:
+            say(f"Serving {counted(len(index), 'picture')} at {url} (Ctrl-C stops it)")
+            sys.stdout.flush()
+
+    serve(index, host, port, allow_host or (), token, announce)

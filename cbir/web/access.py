@@ -1,0 +1,115 @@
+"""Who may ask, and how much they may send. Every request passes through here first."""
+
+import ipaddress
+import re
+import secrets
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cbir.errors import UsageError
+
+MAX_UPLOAD_BYTES = 200_000_000
+
+_FORM_BYTES = 10_000  # what a form may add around its file
+_TOO_LARGE = f"the upload is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB: scale the picture down first"
+_HEADERS = {
+    "cross-origin-resource-policy": "same-origin",  # or another site could show the pictures in an <img>
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    """By default: this machine alone, with no token."""
+
+    names: frozenset[str] = frozenset({"localhost"})
+    """The host names that requests may use."""
+    token: str | None = None
+    any_address: bool = False
+    """Whether a request may name any IP address. Unlike a name, another site cannot make one its own."""
+
+    @classmethod
+    def at(cls, address: str, names: Sequence[str] = (), token: str | None = None, host: str = "localhost") -> Self:
+        """For a server on this IP address, which `host` led to. If others could reach it, it gets a token."""
+        if token is not None and not re.fullmatch(r"[A-Za-z0-9._~+/=-]{8,}", token):
+            raise UsageError("the token is too short or odd: give 8 or more letters, digits or any of . _ ~ + / = -")
+        exposed = not ipaddress.ip_address(address).is_loopback
+        own = [name := socket.gethostname(), f"{name}.local"] if exposed else []
+        if exposed or names:  # another name for loopback means a proxy
+            token = token or secrets.token_urlsafe(24)
+        return cls(frozenset(name.lower() for name in ("localhost", host, *own, *names)), token, exposed)
+
+    def allows_host(self, header: str) -> bool:
+        host = re.sub(r":\d+$", "", header).lower()
+        try:
+            return ipaddress.ip_address(host.strip("[]")).is_loopback or self.any_address or host in self.names
+        except ValueError:
+            return host in self.names
+
+    def accepts(self, token: str) -> bool:
+        return self.token is None or secrets.compare_digest(token.encode(errors="replace"), self.token.encode())
+
+
+@dataclass(frozen=True)
+class Guard:
+    """ASGI middleware."""
+
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_UPLOAD_BYTES + _FORM_BYTES:  # a chunked upload declares no length
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        handler = self._early_response(Request(scope)) or self.app
+        return await handler(scope, receive_within_limit, send_with_headers)
+
+    def _early_response(self, request: Request) -> Response | None:
+        host = request.headers.get("host", "")
+        if not self.access.allows_host(host):
+            return _refusal(400, f"this server does not answer to the name {host!r}: start it with --allow-host NAME")
+        if request.headers.get("origin", f"http://{host}").partition("://")[2] != host:
+            return _refusal(403, "the request comes from another site's page: use the server's own page")
+        if int(request.headers.get("content-length", 0)) > MAX_UPLOAD_BYTES + _FORM_BYTES:
+            return _refusal(413, _TOO_LARGE)
+        return self._sign_in(request) if self.access.token else None
+
+    def _sign_in(self, request: Request) -> Response | None:
+        cookie = f"cbir-{request.url.port or 'token'}"  # a host's cookies go to all its ports
+        if request.url.path == "/" and self.access.accepts(token := request.query_params.get("token", "")):
+            response = RedirectResponse("./", 303)  # takes the token out of the address bar
+            response.set_cookie(cookie, token, httponly=True, samesite="lax")
+            return response
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if self.access.accepts(bearer if scheme.lower() == "bearer" else request.cookies.get(cookie, "")):
+            return None
+        message = "a token is needed: open the address that `cbir serve` printed, or send Authorization: Bearer TOKEN"
+        return _refusal(401, message, {"www-authenticate": "Bearer"})
+
+
+def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": message}, status, headers)

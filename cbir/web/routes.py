@@ -1,0 +1,173 @@
+"""The HTTP API. A picture is named by its id, never by a path."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, File, HTTPException, Path, Query, Request, Response, UploadFile
+
+from cbir.api.index import Index
+from cbir.errors import PictureError
+from cbir.images import Source, file_digest
+from cbir.report.thumbnails import THUMBNAIL_SIZE, data_url, thumbnail
+from cbir.store.catalogue import Entry
+from cbir.web import schemas
+from cbir.web.access import MAX_UPLOAD_BYTES
+from cbir.web.thresholds import threshold_preview
+
+T = TypeVar("T")
+
+PREVIEW_SIZE = 1000
+"""A quarter of a 12-megapixel photo, which a JPEG decodes to directly."""
+
+_LARGEST_ID = 2**63 - 1
+
+Id = Annotated[int, Path(ge=0, le=_LARGEST_ID)]
+Upload = Annotated[UploadFile, File(description=f"A picture of at most {MAX_UPLOAD_BYTES // 10**6} MB.")]
+Options = Annotated[schemas.SearchOptions, Query()]
+
+router = APIRouter(prefix="/api", responses={"4XX": {"model": schemas.Error}})
+
+
+class Json(Response):
+    """ASCII, as the command line prints it: a file name may hold any byte."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()
+
+
+@router.post("/query", tags=["Search"], response_model=schemas.Answer)
+async def search_with_an_upload(request: Request, image: Upload, options: Options) -> Response:
+    """The JSON of `cbir query --json`."""
+    return await _with_upload(request, image, lambda index, data: _search(index, data, image.filename, options))
+
+
+@router.get("/pictures/{id}/query", tags=["Search"], response_model=schemas.Answer)
+async def search_with_an_indexed_picture(request: Request, id: Id, options: Options) -> Response:
+    """The JSON of `cbir query --json`."""
+    return await _with_file(request, id, lambda index, path: _search(index, path, path, options))
+
+
+@router.get("/info", tags=["Collection"])
+def describe_the_index(request: Request) -> Response:
+    """The JSON of `cbir info --json`."""
+    return Json(_index(request).info().to_dict())
+
+
+@router.get("/pictures", tags=["Collection"], response_model=schemas.Pictures)
+def list_pictures(
+    request: Request,
+    after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 60,
+) -> Response:
+    """The pictures whose ids are above `after`, in the order they were added."""
+    entries = _index(request).pictures(after, limit + 1)
+    following = entries[limit - 1].id if len(entries) > limit else None
+    return Json({"pictures": list(map(_described, entries[:limit])), "next": following})
+
+
+@router.get("/pictures/{id}", tags=["Collection"], response_model=schemas.Picture)
+def describe_a_picture(request: Request, id: Id) -> Response:
+    return Json(_described(_entry(_index(request), id)))
+
+
+@router.get(
+    "/pictures/{id}/image",
+    tags=["Collection"],
+    response_class=Response,
+    responses={200: {"content": {"image/jpeg": {}}}},
+)
+async def get_a_thumbnail(
+    request: Request, id: Id, size: Annotated[int, Query(ge=16, le=2048)] = THUMBNAIL_SIZE
+) -> Response:
+    """An upright JPEG without metadata, whose longer side is at most `size` (a panorama gets more)."""
+
+    def respond() -> Response:
+        entry = _entry(_index(request), id)
+        headers = {"etag": f'"{entry.digest.hex()}-{size}"', "cache-control": "private, no-cache"}
+        if request.headers.get("if-none-match") == headers["etag"]:
+            return Response(status_code=304, headers=headers)
+        return Response(thumbnail(_unchanged_path(entry), size).jpeg, headers=headers, media_type="image/jpeg")
+
+    return await _on_a_worker(request, respond)
+
+
+@router.post("/preview", tags=["Inspect"], response_model=schemas.Preview)
+async def preview_an_upload(request: Request, image: Upload) -> Response:
+    """The picture as a search sees it, for formats that a browser cannot show."""
+
+    def preview(index: Index, data: bytes) -> dict[str, Any]:
+        small = thumbnail(data, PREVIEW_SIZE)
+        return {"width": small.size[0], "height": small.size[1], "image": data_url(small.jpeg, "jpeg")}
+
+    return await _with_upload(request, image, preview)
+
+
+@router.post("/features", tags=["Inspect"], response_model=schemas.Features)
+async def features_of_an_upload(request: Request, image: Upload) -> Response:
+    """The saliency map, and what each threshold keeps of the picture and of the index."""
+    return await _with_upload(request, image, threshold_preview)
+
+
+@router.get("/pictures/{id}/features", tags=["Inspect"], response_model=schemas.Features)
+async def features_of_an_indexed_picture(request: Request, id: Id) -> Response:
+    """The saliency map, and what each threshold keeps of the picture and of the index."""
+    return await _with_file(request, id, threshold_preview)
+
+
+def _search(index: Index, source: Source, name: str | None, options: schemas.SearchOptions) -> dict[str, Any]:
+    answer = index.query(source, box=options.edges(), **options.model_dump(exclude={"box", "matches"}))
+    content = replace(answer, query=name).to_dict()
+    if options.matches:
+        for row, result in zip(content["results"], answer, strict=True):
+            row["matches"] = result.matches.round(1).tolist()
+    return content
+
+
+def _index(request: Request) -> Index:
+    return request.app.state.index
+
+
+async def _on_a_worker(request: Request, job: Callable[[], T]) -> T:
+    """Decoding and searching get a thread for each core: more would only cost memory, and fight for the GIL."""
+    return await asyncio.wrap_future(request.app.state.workers.submit(job))
+
+
+async def _with_upload(request: Request, image: UploadFile, job: Callable[[Index, bytes], Any]) -> Response:
+    try:
+        return await _on_a_worker(request, lambda: Json(job(_index(request), image.file.read())))
+    except PictureError as error:
+        raise HTTPException(415, f"cannot read {image.filename or 'the upload'}: {error.reason}") from None
+
+
+async def _with_file(request: Request, id_: int, job: Callable[[Index, str], Any]) -> Response:
+    index = _index(request)
+    return await _on_a_worker(request, lambda: Json(job(index, _unchanged_path(_entry(index, id_)))))
+
+
+def _entry(index: Index, id_: int) -> Entry:
+    if entry := index.picture(id_):
+        return entry
+    raise HTTPException(404, f"no indexed picture has the id {id_}: it may have been removed or edited")
+
+
+def _unchanged_path(entry: Entry) -> str:
+    """Whatever else now lies at an indexed path is not an indexed picture."""
+    try:
+        status = os.stat(entry.path)
+    except OSError as error:
+        raise HTTPException(404, f"{entry.path} is offline ({error.strerror}): connect its drive") from None
+    touched = status.st_mtime_ns != entry.stat.modified
+    if status.st_size != entry.stat.bytes or (touched and file_digest(entry.path) != entry.digest):
+        raise HTTPException(409, f"{entry.path} has changed since it was indexed: run `cbir index`")
+    return entry.path
+
+
+def _described(entry: Entry) -> dict[str, Any]:
+    width, height = entry.size
+    return {"id": entry.id, "path": entry.path, "width": width, "height": height, "bytes": entry.stat.bytes}

@@ -1,0 +1,44 @@
+// Building elements. Text only ever becomes text nodes and attribute values, never markup.
+
+export const byId = (id) => document.getElementById(id);
+
+function filled(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(node.style, value);
+    else node.setAttribute(name, value);
+  }
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+export const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const fileName = (path) => path.split(path.startsWith("/") ? "/" : "\\").pop();
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export function formatSize(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(bytes * 1.0005 + 1) / 3));
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export function showError(error, retry) {
+  if (error.name === "AbortError") return; // a newer request took its place
+  const notice = byId("error");
+  notice.hidden = false;
+  notice.querySelector("p").textContent = error.message.replace(/^(?!\/)./, (first) => first.toUpperCase());
+  byId("retry").hidden = !(retry && error.temporary);
+  byId("retry").onclick = () => {
+    clearError();
+    retry();
+  };
+  notice.scrollIntoView({ block: "nearest" });
+}
+
+export function clearError() {
+  byId("error").hidden = true;
+}

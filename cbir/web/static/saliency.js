@@ -1,0 +1,102 @@
+// The threshold slider. One request brings every position's outcome, so moving it only redraws.
+
+import { byId, formatSize, html, showError } from "./dom.js";
+
+const HEAT = [[40, 30, 120], [150, 40, 130], [235, 90, 50], [255, 220, 70]];
+
+const panel = byId("saliency");
+const slider = byId("threshold");
+const canvas = byId("overlay");
+let picture = null;
+let preview = null;
+let sliderWasSet = false;
+
+export function showSaliencyOf(shown) {
+  picture = shown;
+  preview = null;
+  draw();
+  load();
+}
+
+async function load() {
+  const asked = picture;
+  if (!panel.open || !asked || preview) return;
+  try {
+    const loaded = await asked.ask("features");
+    loaded.map = loaded.saliency && (await readMap(loaded.saliency));
+    if (asked !== picture) return;
+    preview = loaded;
+    if (!sliderWasSet) slider.value = preview.threshold;
+    draw();
+  } catch (error) {
+    if (asked === picture) showError(error, load);
+  }
+}
+
+async function readMap(url) {
+  const image = html("img", { src: url });
+  await image.decode();
+  const zoom = 400 / Math.max(image.width, image.height);
+  const [width, height] = [image.width, image.height].map((side) => Math.ceil(side * zoom));
+  const context = new OffscreenCanvas(width, height).getContext("2d");
+  context.drawImage(image, 0, 0, width, height);
+  return context.getImageData(0, 0, width, height);
+}
+
+function draw() {
+  const threshold = slider.valueAsNumber;
+  byId("threshold-value").textContent = threshold.toFixed(2);
+  canvas.hidden = !(panel.open && preview);
+  if (canvas.hidden) {
+    byId("kept").textContent = byId("projected").textContent = "…";
+    return;
+  }
+  const kept = preview.features.filter(([, , , highest]) => highest !== null && highest >= threshold);
+  const projected = preview.projected_bytes[Math.round(threshold * 100)];
+  const figure = (id, value, remark) => byId(id).replaceChildren(`${value} `, html("small", {}, remark));
+  figure("kept", kept.length.toLocaleString("en"), `of ${preview.features.length.toLocaleString("en")}`);
+  figure("projected", projected === null ? "Unknown" : formatSize(projected), `now ${formatSize(preview.bytes)}`);
+
+  [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.ceil(side * devicePixelRatio));
+  const context = canvas.getContext("2d");
+  if (preview.map) context.drawImage(coloured(preview.map, threshold), 0, 0, canvas.width, canvas.height);
+  drawRings(context, kept, canvas.width / picture.width);
+}
+
+/** Heat where the map reaches the threshold, and shade elsewhere. */
+function coloured({ data, width, height }, threshold) {
+  const colours = Array.from({ length: 256 }, (_, value) => {
+    if (value < threshold * 255) return [8, 10, 16, 185];
+    const position = (value / 256) * (HEAT.length - 1);
+    const [low, high] = HEAT.slice(Math.floor(position));
+    return [...low.map((channel, i) => channel + (high[i] - channel) * (position % 1)), 150];
+  });
+  const pixels = new ImageData(width, height);
+  for (let i = 0; i < data.length; i += 4) pixels.data.set(colours[data[i]], i);
+  const layer = new OffscreenCanvas(width, height);
+  layer.getContext("2d").putImageData(pixels, 0, 0);
+  return layer;
+}
+
+function drawRings(context, features, zoom) {
+  context.beginPath();
+  for (const [x, y, scale] of features) {
+    const radius = Math.max(2 * devicePixelRatio, 1.5 * scale * zoom);
+    context.moveTo(x * zoom + radius, y * zoom);
+    context.arc(x * zoom, y * zoom, radius, 0, 2 * Math.PI);
+  }
+  for (const [colour, width] of [["#0008", 2.4], ["#fff", 1]]) {
+    Object.assign(context, { strokeStyle: colour, lineWidth: width * devicePixelRatio });
+    context.stroke();
+  }
+}
+
+slider.addEventListener("input", () => {
+  sliderWasSet = true;
+  draw();
+});
+panel.addEventListener("toggle", () => {
+  draw();
+  load();
+});
+addEventListener("resize", draw);
