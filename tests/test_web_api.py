@@ -164,17 +164,18 @@ def test_a_large_photo_is_never_decoded_in_full(own, tmp_path, monkeypatch):
     assert client.get("/api/pictures/1/image", headers={"if-none-match": response.headers["etag"]}).status_code == 304
 
 
-def test_the_slider_foretells_an_index_built_at_that_threshold(photos, tmp_path):
-    indexes = {t: cbir.Index.create(tmp_path / str(t), cbir.Settings(threshold=t)) for t in (0.1, 0.3, 0.6)}
+def test_the_slider_foretells_an_index_built_at_that_threshold(tmp_path):
+    paint(tmp_path / "photos", range(40))
+    indexes = {t: cbir.Index.create(tmp_path / str(t), cbir.Settings(threshold=t)) for t in (0.1, 0.3, 0.5)}
     for index in indexes.values():
-        index.add(photos, workers=1)
+        index.add(tmp_path / "photos", workers=1)
     with TestClient(create_app(indexes[0.3]), LOCAL) as client:
         preview = client.get("/api/pictures/1/features").json()
     assert Image.open(io.BytesIO(base64.b64decode(preview["saliency"].split(",")[1]))).getextrema() == (0, 255)
     for threshold, index in indexes.items():
         kept = sum(highest is not None and highest >= threshold for *_, highest in preview["features"])
         assert kept == index.searcher.view().snapshot.feature_counts[0]
-        assert preview["projected_bytes"][round(threshold * 100)] == pytest.approx(index.info().bytes, abs=4000)
+        assert preview["projected_bytes"][round(threshold * 100)] == pytest.approx(index.info().bytes, rel=0.1)
 
 
 @pytest.mark.parametrize(
