@@ -55,12 +55,12 @@ def test_auc_agrees_with_scikit_learn(positives, negatives):
     assert area_under_curve(np.array(positives), np.array(negatives)) == pytest.approx(expected)
 
 
-@given(st.lists(st.integers(3, 12), min_size=2, max_size=5))
+@given(st.lists(st.integers(4, 12), min_size=2, max_size=5))
 def test_folds_hold_out_each_picture_once_and_leave_every_class_to_learn_from(sizes):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     folds = held_out_folds(labels)
     assert (np.sum(folds, axis=0) == 1).all()
-    assert all(np.bincount(labels[~held], minlength=len(sizes)).min() >= 2 for held in folds)
+    assert all(np.bincount(labels[~held], minlength=len(sizes)).min() >= 3 for held in folds)
 
 
 def test_confusion_has_a_row_for_each_true_label():

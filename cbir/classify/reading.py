@@ -7,11 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from cbir.classify.validation import FEWEST_PICTURES
+from cbir.classify.validation import FOLDS
 from cbir.errors import CbirError, NotAPictureError, PictureError
 from cbir.images import PICTURE_SUFFIXES, Picture, file_digest, load_picture, suffix
 from cbir.indexing.workers import Workers
 from cbir.progress import Progress, tracked
+from cbir.settings import PICTURE_SIZE
 from cbir.store.info import Skipped
 
 T = TypeVar("T")
@@ -23,9 +24,11 @@ class Reader:
     progress: Progress
     skipped: list[Skipped] = field(default_factory=list)
 
-    def each(self, job: Callable[[Picture], T], paths: Sequence[str], stage: str) -> Iterator[tuple[str, bytes, T]]:
+    def each(
+        self, job: Callable[[Picture], T], paths: Sequence[str], stage: str, size: int = PICTURE_SIZE
+    ) -> Iterator[tuple[str, bytes, T]]:
         """The path, the digest and the job's result for each picture. Unreadable ones are noted in `skipped`."""
-        outcomes = self.workers.map(partial(_read, job), paths)
+        outcomes = self.workers.map(partial(_read, job, size), paths)
         for path, outcome in tracked(outcomes, len(paths), stage, self.progress):
             if not isinstance(outcome, PictureError):
                 yield path, *outcome
@@ -33,18 +36,17 @@ class Reader:
                 self.skip(path, outcome.reason)
 
     def skip(self, path: str, reason: str) -> None:
-        if (skipped := Skipped(path, reason)) not in self.skipped:
-            self.skipped.append(skipped)
+        self.skipped.append(Skipped(path, reason))
 
     def require_enough(self, count: int, what: str, paths: Sequence[str]) -> None:
         """Refuse a class that is too small, and say why any of its `paths` did not count."""
-        if count >= FEWEST_PICTURES:
+        if count >= FOLDS:
             return
         among = set(paths)
         first = next((skipped for skipped in self.skipped if skipped.path in among), None)
         cause = f" ({first.path} was skipped: {first.reason})" if first else ""
         has = "no pictures" if count == 0 else f"too few pictures, only {count}"
-        raise CbirError(f"{what} has {has}{cause}: give at least {FEWEST_PICTURES}, and 20 or more for a good model")
+        raise CbirError(f"{what} has {has}{cause}: give at least {FOLDS}, and 20 or more for a good model")
 
 
 def is_bystander(error: PictureError) -> bool:
@@ -57,6 +59,6 @@ def at_most(count: int, items: Sequence[T]) -> list[T]:
     return [items[i] for i in np.sort(np.random.default_rng(0).permutation(len(items))[:count])]
 
 
-def _read(job: Callable[[Picture], T], path: str) -> tuple[bytes, T]:
-    result = job(load_picture(path))
+def _read(job: Callable[[Picture], T], size: int, path: str) -> tuple[bytes, T]:
+    result = job(load_picture(path, size))
     return file_digest(path), result

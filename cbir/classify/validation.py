@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 FOLDS = 4
-FEWEST_PICTURES = 3
-"""In a class: one to hold out, and two to learn from."""
+"""Also the fewest pictures that a class may have."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -61,7 +60,7 @@ def train_command(
     say()
     print_confusion("Features of held-out pictures", report.features)
     print_confusion(f"Held-out pictures at threshold {report.threshold:g}, AUC {report.auc:.3f}", report.pictures)
-    return print_stored(name, report.bytes, report.replaced, f"cbir object find {shlex.quote(name)}")
+    return print_stored(name, report.bytes, report.replaced, "cbir object find")
 
 
 @group.command("find", epilog="Example: cbir object find horse --top 20 --html horses.html")

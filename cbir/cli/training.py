@@ -34,7 +34,7 @@ def print_confusion(title: str, confusion: Confusion) -> None:
 
 
 def print_stored(name: str, size: int, replaced: bool, next_step: str) -> None:
-    say(f"{'Replaced' if replaced else 'Stored'} the model {name} ({format_size(size)}). Next: {next_step}")
+    say(f"{'Replaced' if replaced else 'Stored'} the model {name} ({format_size(size)}). Use it with `{next_step}`.")
 
 
 def print_deleted(name: str, as_json: bool) -> None:

@@ -1,0 +1,67 @@
+"""Categories: a Gaussian-kernel SVM over word histograms, as in Parikh, Zitnick and Chen, ECCV 2008."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from cbir.arrays import Arrays, pack_arrays, unpack_arrays
+from cbir.classify.histograms import CategoryRecipe, describe
+from cbir.classify.svm import Kernel, Svm, fit_svm
+from cbir.classify.validation import Confusion
+from cbir.vocabulary import kmeans
+
+
+@dataclass(frozen=True)
+class Fitting:
+    sharpness: float = 0.25
+    """γ times the histograms' total variance."""
+    cost: float = 30.0
+    landmarks: int = 400
+    """Shared among the classes. They are most of a model's bytes."""
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryModel:
+    labels: list[str]
+    recipe: CategoryRecipe
+    statistics: Sequence[Arrays]
+    svm: Svm
+
+    def margins(self, pixels: np.ndarray) -> np.ndarray:
+        """One for each label. The largest wins, and is above 0 if the picture is clearly of that class."""
+        return self.svm.margins(describe(pixels, self.recipe, self.statistics)[None])[0]
+
+    def to_bytes(self) -> bytes:
+        about = json.dumps({"labels": self.labels, "recipe": asdict(self.recipe)}).encode()
+        learnt = {f"{n}.{key}": value for n, arrays in enumerate(self.statistics) for key, value in arrays.items()}
+        return pack_arrays({"about": np.frombuffer(about, np.uint8), **learnt, **self.svm.to_arrays("svm")})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "CategoryModel":
+        arrays = unpack_arrays(data)
+        about = json.loads(arrays["about"].tobytes())
+        recipe = CategoryRecipe(**about["recipe"])
+        statistics = [
+            {key.removeprefix(f"{n}."): value for key, value in arrays.items() if key.startswith(f"{n}.")}
+            for n in range(len(recipe.features))
+        ]
+        return cls(about["labels"], recipe, statistics, Svm.from_arrays(arrays, "svm"))
+
+
+def fit_classes(histograms: np.ndarray, classes: np.ndarray, fitting: Fitting) -> Svm:
+    members = [histograms[classes == number] for number in range(classes.max() + 1)]
+    share = max(2, fitting.landmarks // len(members))
+    # Whole numbers compress to a few bits each.
+    landmarks = np.rint(np.vstack([kmeans(rows, min(share, len(rows))) for rows in members]))
+    kernel = Kernel.around(landmarks, histograms, fitting.sharpness)
+    return fit_svm(kernel, kernel.nystroem(), kernel(histograms), classes, fitting.cost)
+
+
+def cross_validate(
+    histograms: np.ndarray, classes: np.ndarray, labels: Sequence[str], folds: Sequence[np.ndarray], fitting: Fitting
+) -> Confusion:
+    """Each fold, as an SVM that was fitted to the other pictures labels it."""
+    margins = [fit_classes(histograms[~held], classes[~held], fitting).margins(histograms[held]) for held in folds]
+    return Confusion.of(labels, np.concatenate([classes[held] for held in folds]), np.vstack(margins).argmax(axis=1))

@@ -1,0 +1,118 @@
+"""A folder with a subfolder for each class, and the category model that it teaches."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cbir.arrays import Arrays
+from cbir.classify.categories import CategoryModel, Fitting, cross_validate, fit_classes
+from cbir.classify.histograms import CategoryRecipe, describe
+from cbir.classify.reading import Reader, at_most
+from cbir.classify.validation import Confusion, held_out_folds
+from cbir.errors import CbirError
+from cbir.images import PICTURE_SUFFIXES, Picture, suffix
+from cbir.indexing.learning import learn_statistics
+from cbir.indexing.scan import existing_paths, list_files
+from cbir.indexing.update import PathName
+from cbir.saliency import get_measure
+from cbir.store.folder import Store
+from cbir.store.scope import Scope
+
+MOST_CLASSES = 500
+MOST_PICTURES = 10_000
+"""In all. Beyond it, the larger classes are sampled."""
+
+_GLANCE = 32  # pixels: enough to learn whether a file can be read
+
+
+def read_classes(folder: PathName, reader: Reader) -> dict[str, str]:
+    """The label of each distinct, readable picture, by path."""
+    (root,) = existing_paths([folder])
+    places = _class_folders(root, reader)
+    files = {label: list_files([place]) for label, place in places.items()}
+    share = _fair_share([len(paths) for paths in files.values()])
+    listed = [(path, label) for label, paths in files.items() for path in at_most(share, paths)]
+    copies: dict[bytes, list[str]] = {}
+    labels: dict[str, set[str]] = {}
+    for path, label in listed:
+        labels.setdefault(path, set()).add(label)
+    for path, digest, _ in reader.each(_nothing, list(labels), "Checking", _GLANCE):
+        copies.setdefault(digest, []).append(path)
+
+    kept = {}
+    for first, *others in copies.values():
+        claimed = sorted(labels[first].union(*(labels[path] for path in others)))
+        if len(claimed) == 1:
+            kept[first] = claimed[0]
+        else:
+            reader.skip(first, f"it is in several classes ({', '.join(claimed)})")
+        for path in others:
+            reader.skip(path, f"it is a copy of {first}")
+    counts = Counter(kept.values())
+    for label, place in places.items():
+        reader.require_enough(counts[label], f"the class {label} ({place})", files[label])
+    return kept
+
+
+def train_categories(
+    labels: Mapping[str, str], recipe: CategoryRecipe, reader: Reader
+) -> tuple[CategoryModel, Confusion]:
+    """The model of all the pictures, and how models like it did on pictures that were held out."""
+    paths, names = list(labels), sorted(set(labels.values()))
+    classes = np.array([names.index(label) for label in labels.values()])
+    folds, sources = held_out_folds(classes, recipe.seed), paths
+    learning = get_measure(recipe.saliency).learning
+    if learning and learning.needs_labels:  # the measure must not see the labels that it is judged on
+        folds, sources = folds[:1], [path for path, held in zip(paths, folds[0], strict=True) if not held]
+    statistics = [
+        learn_statistics(settings, sources, reader.workers, reader.progress, labels=labels)
+        for settings in recipe.channels
+    ]
+    job = partial(_histogram, recipe, statistics)
+    found = {path: histogram for path, _, histogram in reader.each(job, paths, "Describing")}
+    if lost := [path for path in paths if path not in found]:
+        raise CbirError(f"{lost[0]} could no longer be read during training: train again")
+    histograms = np.stack([found.pop(path) for path in paths])
+    reader.progress("Fitting", 0, 1)
+    confusion = cross_validate(histograms, classes, names, folds, Fitting())
+    model = CategoryModel(names, recipe, statistics, fit_classes(histograms, classes, Fitting()))
+    reader.progress("Fitting", 1, 1)
+    return model, confusion
+
+
+def _class_folders(root: str, reader: Reader) -> dict[str, str]:
+    if not os.path.isdir(root):
+        raise CbirError(f"{root} is not a folder: name one that has a subfolder of pictures for each class")
+    places = {}
+    with os.scandir(root) as entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if Scope().passes_over(root, entry.path, entry.name, entry.is_dir()):
+                continue
+            if entry.is_dir() and not Store.exists(Path(entry.path)):
+                places[entry.name] = entry.path
+            elif suffix(entry.name) in PICTURE_SUFFIXES:
+                reader.skip(entry.path, "it is in no class's subfolder")
+    if len(places) < 2:
+        has = f"only one class, {next(iter(places))}" if places else "no subfolders"
+        raise CbirError(f"{root} has {has}: give it a subfolder of pictures for each of two or more classes")
+    if len(places) > MOST_CLASSES:
+        raise CbirError(f"{root} has {len(places)} subfolders, and the limit is {MOST_CLASSES} classes: merge some")
+    return places
+
+
+def _fair_share(sizes: Sequence[int]) -> int:
+    """The cap on a class that brings the total within the limit."""
+    caps = np.arange(1, MOST_PICTURES + 1)
+    return int(caps[np.minimum.outer(caps, sizes).sum(axis=1) <= MOST_PICTURES][-1])
+
+
+def _nothing(picture: Picture) -> None:
+    return None
+
+
+def _histogram(recipe: CategoryRecipe, statistics: Sequence[Arrays], picture: Picture) -> np.ndarray:
+    return describe(picture.pixels, recipe, statistics)
