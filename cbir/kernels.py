@@ -3,6 +3,7 @@
 Numba's cache notices edits only to a kernel's own file, so a kernel calls only kernels beside it.
 """
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable
@@ -10,18 +11,35 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _LeanCache(FunctionCache):
+    """Numba's own cache imports its whole compiler, and SciPy, to load a kernel: a third of a cold query."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next start
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Parallelism is across pictures, never inside a kernel."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no cache folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        dispatcher._cache = _LeanCache(function)
+    except RuntimeError:
+        _announce_no_cache()
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -32,6 +50,11 @@ def helper(function: Function) -> Function:
 @functools.cache
 def _announce_compilation() -> None:
     logging.getLogger("cbir").info("Compiling for this processor. This takes a few seconds, once.")
+
+
+@functools.cache
+def _announce_no_cache() -> None:
+    logging.getLogger("cbir").warning("No cache folder is writable, so each run compiles: set NUMBA_CACHE_DIR.")
 
 
 class _CompilationListener(event.Listener):

@@ -1,5 +1,7 @@
 """The command line: a thin front over the API. A command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -30,6 +32,9 @@ for _module in _COMMAND_MODULES:
 def main() -> None:
     # Work is shared out picture by picture; BLAS threads would only spin, from the moment NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Loading the libraries makes many objects and no garbage; looking through them is a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata is no concern of a search
     log = logging.getLogger("cbir")
     log.handlers = [LogHandler()]
