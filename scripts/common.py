@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import json
 import os
 import resource
 import time
@@ -11,7 +12,9 @@ import cv2
 import numpy as np
 
 from cbir.evaluation.metrics import average_precision, ns_score, precision_at
+from cbir.images import load_picture
 from cbir.indexing.workers import one_thread
+from cbir.saliency.gbvs import gbvs_map
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("CBIR_DATA", CHECKOUT.parent / "shared" / "data")).resolve()
@@ -69,6 +72,13 @@ def retrieval_scores(name, search, step=1):
         else:
             scores.append(ns_score(relevant) if name == "ukbench" else precision_at(relevant, 10))
     return np.array(scores)
+
+
+def gbvs_correlations():
+    """With each map of the GBVS authors' program."""
+    references = json.loads((DATA / "gbvs_reference_maps.json").read_text())
+    maps = {name: gbvs_map(load_picture(DATA / name).pixels) for name in references}
+    return [np.corrcoef(np.ravel(references[name]), heat.ravel())[0, 1] for name, heat in maps.items()]
 
 
 def searcher(index, **options):

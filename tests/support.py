@@ -43,6 +43,22 @@ def names(results):
     return [Path(result.path).name for result in results]
 
 
+def stored(index):
+    """Everything that an index holds of each picture, by path."""
+    with index.store.reading() as catalogue:
+        records = dict(catalogue.records())
+    return {
+        entry.path: [getattr(records[entry.id], part).tobytes() for part in ("features", "ranks", "appearance")]
+        for entry in index.pictures()
+    }
+
+
+def answers(index, seeds):
+    """What an index says of these paintings, in a form that can be compared with another's."""
+    found = [index.query(painting(seed), top=5) for seed in seeds]
+    return [[(r.path, pytest.approx(r.score, abs=1e-5), r.inliers, r.region) for r in answer] for answer in found]
+
+
 @dataclass
 class Outcome:
     status: int

@@ -1,8 +1,9 @@
 """Compare a scan with the catalogue: what is new, edited, moved, gone, or only offline."""
 
 import collections
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from cbir.errors import PictureError
@@ -13,9 +14,6 @@ from cbir.store.scope import Scope, enclosing
 
 Confirm = Callable[[str], bool]
 """Is asked a question, and answers whether to go ahead."""
-
-# More missing pictures than this look like a drive that is absent, not like tidying up.
-_LARGE_SHARE, _FEW, _MANY = 0.25, 10, 1000
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,13 @@ class Changes:
     still_skipped: list[Skip] = field(default_factory=list)
     lapsed_skips: list[str] = field(default_factory=list)
     offline: list[Offline] = field(default_factory=list)
+    doubts: dict[str, int] | None = None
+    """How many pictures each root that may be another drive is missing, if that has to be stored anew."""
 
 
 def find_changes(found: Scan, scope: Scope, database: Database, retry: bool, confirm: Confirm) -> Changes:
     with database.reading() as catalogue:
-        known, skips = catalogue.stats(), catalogue.skips()
+        known, skips, doubts = catalogue.stats(), catalogue.skips(), catalogue.get("doubts", {})
     changes = Changes()
     differing = sorted(path for path, stat in found.files.items() if known.get(path) != stat)
     changes.unchanged = len(found.files) - len(differing)
@@ -61,7 +61,19 @@ def find_changes(found: Scan, scope: Scope, database: Database, retry: bool, con
         changes.moved = _moves(to_read, same_size, found)
     left, arrived = {entry.path for entry, _ in changes.moved}, {path for _, path in changes.moved}
     missing = [p for p in known.keys() - found.files.keys() - left if enclosing(p, found.starts)]
-    held = _settle_missing(missing, known, found, scope, confirm, changes)
+    lost, held = _lost_by_root(missing, found, scope, changes), {}
+    totals = _totals_by_root(known if lost else (), scope)
+    for root, paths in sorted(lost.items()):
+        count, total = len(paths), totals[root]
+        # A doubt lasts, or another drive's pictures, once added, would make the missing share look small.
+        is_doubtful = _looks_offline(count, total) or count >= doubts.get(root, math.inf)
+        if is_doubtful and not confirm(f"{count} of the {total} pictures indexed in {root} are missing. Forget them?"):
+            changes.offline.append(Offline(root, count, f"{count} of {total} are missing; --yes forgets them"))
+            held[root] = count
+        else:
+            changes.gone += paths
+    lasting = {root: count for root, count in doubts.items() if not enclosing(root, found.starts)} | held
+    changes.doubts = None if lasting == doubts else lasting
     for path in to_read:
         if path in arrived:
             continue
@@ -106,10 +118,8 @@ def _digest(path: str) -> bytes:
         return b""
 
 
-def _settle_missing(
-    missing: list[str], known: dict[str, tuple[int, int]], found: Scan, scope: Scope, confirm: Confirm, changes: Changes
-) -> set[str]:
-    """Sort the missing pictures into gone and offline. Returns the roots that look like another drive."""
+def _lost_by_root(missing: list[str], found: Scan, scope: Scope, changes: Changes) -> dict[str, list[str]]:
+    """Settle the missing pictures whose fate is plain, and return those that are gone from a readable root."""
     lost, unreachable = collections.defaultdict(list), collections.Counter[str]()
     for path in missing:
         root = enclosing(path, scope.roots) or path
@@ -120,27 +130,24 @@ def _settle_missing(
         else:
             lost[root].append(path)
     changes.offline = [Offline(place, count, found.unreadable[place]) for place, count in unreachable.items()]
-    if not lost:
-        return set()
-    folders = collections.Counter(map(os.path.dirname, known))
-    totals = collections.Counter[str | None]()
-    for folder, count in folders.items():
-        totals[enclosing(folder, scope.roots)] += count
-    held = set()
-    for root, paths in sorted(lost.items()):
-        count, total = len(paths), totals[root]
+    for root, paths in list(lost.items()):
         if paths == [root] and _has_entries(os.path.dirname(root)):  # a file named alone, and since deleted
-            changes.gone += paths
+            changes.gone += lost.pop(root)
         elif not os.path.exists(root):
-            changes.offline.append(Offline(root, count, "it is not there; `cbir remove` forgets it"))
-        elif (count == total or count > _MANY or count >= max(_FEW, _LARGE_SHARE * total)) and not confirm(
-            f"{count} of the {total} pictures indexed in {root} are missing. Forget them?"
-        ):
-            changes.offline.append(Offline(root, count, f"{count} of {total} are missing; --yes forgets them"))
-            held.add(root)
-        else:
-            changes.gone += paths
-    return held
+            changes.offline.append(Offline(root, len(lost.pop(root)), "it is not there; `cbir remove` forgets it"))
+    return lost
+
+
+def _totals_by_root(paths: Iterable[str], scope: Scope) -> collections.Counter[str | None]:
+    totals = collections.Counter[str | None]()
+    for folder, count in collections.Counter(map(os.path.dirname, paths)).items():
+        totals[enclosing(folder, scope.roots)] += count
+    return totals
+
+
+def _looks_offline(missing: int, total: int) -> bool:
+    """So many missing pictures look like an absent drive, not like tidying up."""
+    return missing >= min(total, max(3, total / 2), max(10, total / 4), 1000)
 
 
 def _has_entries(folder: str) -> bool:

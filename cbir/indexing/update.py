@@ -102,7 +102,7 @@ def remove(store: Store, paths: Iterable[PathName]) -> int:
     with store.writing() as catalogue:
         catalogue.forget(list(matched))
         catalogue.set(scope=scope.without_paths(places).to_state())
-    store.settle()
+    store.postings.settle()
     return len(matched.keys() & known.keys())
 
 
@@ -119,6 +119,8 @@ def _survey(store: Store, run: Run, only: Sequence[PathName]) -> tuple[Scope, Sc
 
 def _apply(store: Store, before: Scope, scope: Scope, found: Scan, run: Run) -> Report:
     changes = find_changes(found, scope, store.database, run.retry, run.confirm)
+    if run.paths and not (found.files or changes.gone or changes.offline or found.starts <= before.roots):
+        raise _no_pictures(found, [Skipped(*unreadable) for unreadable in found.unreadable.items()])
     touched = sum(entry.path == path for entry, path in changes.moved)
     report = Report(
         moved=len(changes.moved) - touched,
@@ -129,14 +131,14 @@ def _apply(store: Store, before: Scope, scope: Scope, found: Scan, run: Run) -> 
     )
     for skip in changes.still_skipped:
         report.note(skip)
-    if scope != before or changes.moved or changes.gone or changes.lapsed_skips:
+    if scope != before or changes.moved or changes.gone or changes.lapsed_skips or changes.doubts is not None:
         _commit_bookkeeping(store, scope, changes, found)
     if changes.new or changes.edited:
         _read_files(store, changes, found, run, report)
     concerned = report.added + report.updated + report.moved + report.unchanged + report.removed
     if run.paths and not (concerned or report.offline or found.starts <= before.roots):
         _refuse_empty(store, before, found, report)
-    store.settle()
+    store.postings.settle()
     report.skipped.sort(key=lambda skipped: skipped.path)
     return report
 
@@ -149,6 +151,8 @@ def _commit_bookkeeping(store: Store, scope: Scope, changes: Changes, found: Sca
             vacated = absent - {enclosing(path, absent) for path in catalogue.stats()}
             scope = replace(scope, roots=scope.roots - vacated)
         catalogue.set(scope=scope.to_state())
+        if changes.doubts is not None:
+            catalogue.set(doubts=changes.doubts)
 
 
 def _read_files(store: Store, changes: Changes, found: Scan, run: Run, report: Report) -> None:
@@ -170,6 +174,9 @@ def _refuse_empty(store: Store, before: Scope, found: Scan, report: Report) -> N
     with store.writing() as catalogue:
         catalogue.forget([path for path in found.files if not enclosing(path, before.roots)])
         catalogue.set(scope=before.to_state())
-    first = report.skipped[0] if report.skipped else None
-    advice = f"{first.path} was skipped ({first.reason})" if first else "name a folder that holds some"
-    raise CbirError(f"no pictures in {', '.join(sorted(found.starts))}: {advice}")
+    raise _no_pictures(found, report.skipped)
+
+
+def _no_pictures(found: Scan, skipped: list[Skipped]) -> CbirError:
+    advice = f"{skipped[0].path} was skipped ({skipped[0].reason})" if skipped else "name a folder that holds some"
+    return CbirError(f"no pictures in {', '.join(sorted(found.starts))}: {advice}")

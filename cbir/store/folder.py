@@ -1,10 +1,6 @@
-"""An index folder as a whole: finding it, its one writer, and replacing its content in one step.
-
-It loads no FAISS until a segment is needed.
-"""
+"""An index folder as a whole: finding it, its one writer, and replacing its content in one step."""
 
 import contextlib
-import functools
 import logging
 import os
 import shutil
@@ -18,13 +14,22 @@ from cbir.errors import CbirError, IndexBusyError, NoIndexError
 from cbir.settings import Settings
 from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
 from cbir.store.database import Database
+from cbir.store.postings import Postings
+from cbir.store.segment_files import SEGMENT_FILE
 
 if TYPE_CHECKING:
-    from cbir.store.postings import Postings
     from cbir.store.snapshot import Snapshot
 
 CATALOGUE, _SEGMENTS, _LOCK, _STAGING = "catalogue.sqlite", "segments", "writer.lock", "staging"
-_OWN_NAMES = (CATALOGUE, f"{CATALOGUE}-journal", f"{CATALOGUE}-new", _SEGMENTS, _LOCK, _STAGING)
+_OWN_NAMES = (
+    CATALOGUE,
+    f"{CATALOGUE}-journal",
+    f"{CATALOGUE}-new",
+    f"{CATALOGUE}-new-journal",
+    _SEGMENTS,
+    _LOCK,
+    _STAGING,
+)
 _KEPT_BY_REPLACEMENTS = ("scope", "effort", "budget")
 
 log = logging.getLogger("cbir")
@@ -45,6 +50,7 @@ class Store:
         self.folder = folder
         self.database = Database(folder / CATALOGUE)
         self.database.require_current_format()
+        self.postings = Postings(folder / _SEGMENTS, self.database)
         self.reading, self.writing = self.database.reading, self.database.writing
         self._snapshot: tuple[str, Snapshot] | None = None
         self._refreshing = threading.Lock()
@@ -84,12 +90,6 @@ class Store:
         """Be the one writer, or fail at once. The system releases the lock if the process dies."""
         return _locked(self.folder)
 
-    @functools.cached_property
-    def postings(self) -> "Postings":
-        from cbir.store.postings import Postings
-
-        return Postings(self.folder / _SEGMENTS, self.database)
-
     def snapshot(self, catalogue: Catalogue) -> "Snapshot":
         """What this transaction sees, ready to search. It is kept until something is committed."""
         generation = catalogue.get("generation")
@@ -107,10 +107,6 @@ class Store:
             log.warning("A search segment was lost or damaged. Rebuilding it from the catalogue.")
             with contextlib.suppress(CbirError), self.locked():
                 self.postings.settle()
-
-    def settle(self) -> None:
-        """Bring the segments in step with the catalogue, as every writer does last."""
-        self.postings.settle()
 
     def staged(self, settings: Settings) -> "Store | None":
         """The unfinished replacement with these settings that an interrupted job left, if any."""
@@ -163,13 +159,13 @@ class Store:
 
     def close(self) -> None:
         self._snapshot = None
-        vars(self).pop("postings", None)
+        self.postings.close()
         self.database.close()
 
 
 def _holds_only_index_files(folder: Path) -> bool:
     """Checked before a folder is used or deleted, as it could be the user's own under the same name."""
-    return all(file.name.startswith(_OWN_NAMES) or file.suffix in (".faiss", ".npy") for file in folder.rglob("*"))
+    return all(file.name in _OWN_NAMES or SEGMENT_FILE.fullmatch(file.name) for file in folder.rglob("*"))
 
 
 @contextlib.contextmanager

@@ -1,17 +1,24 @@
-"""Keep the segments in step with the catalogue: seal new pictures, merge, and rebuild what is damaged."""
+"""Keep the segments in step with the catalogue: seal new pictures, merge, and rebuild what is damaged.
+
+FAISS loads only once a segment is opened or built, so a run that finds nothing to do starts quickly.
+"""
+
+from __future__ import annotations
 
 import contextlib
-import re
 import secrets
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cbir.store.catalogue import Catalogue, SegmentRow
 from cbir.store.database import Database
-from cbir.store.segment import Segment, checksum, stamp
-from cbir.store.snapshot import Snapshot
+from cbir.store.segment_files import SEGMENT_FILE, checksum, stamp
+
+if TYPE_CHECKING:
+    from cbir.store.segment import Segment
+    from cbir.store.snapshot import Snapshot
 
 # These bound the memory that building one segment takes.
 _MOST_PICTURES, _MOST_FEATURES = 32_768, 16_000_000
@@ -19,8 +26,6 @@ _SMALL_FEATURES = 250_000  # below this a segment's fixed bytes matter, and rebu
 _MERGE_RATIO = 4
 _MOST_MASKED_SHARE = 0.1
 _ALWAYS_CHECKED_FEATURES = 2_000_000
-
-SEGMENT_FILE = re.compile(r"[0-9a-f]{16}\.(faiss|npy)")
 
 
 class _Span(NamedTuple):
@@ -33,7 +38,7 @@ class _Span(NamedTuple):
     stale: bool
     """Whether its segment has to be written."""
 
-    def joined(self, later: "_Span") -> "_Span | None":
+    def joined(self, later: _Span) -> _Span | None:
         pictures, features = self.pictures + later.pictures, self.features + later.features
         fits = pictures <= _MOST_PICTURES and features <= _MOST_FEATURES
         return _Span(self.after, later.last, pictures, features, True) if fits else None
@@ -46,6 +51,9 @@ class Postings:
 
     def snapshot(self, catalogue: Catalogue) -> tuple[Snapshot, list[str]]:
         """Everything the catalogue holds, and the names of the damaged segments that it had to do without."""
+        from cbir.store.segment import Segment
+        from cbir.store.snapshot import Snapshot
+
         words, after = catalogue.get("words", 1), 0
         opened, damaged = {}, []
         for row in catalogue.segments():
@@ -62,6 +70,9 @@ class Postings:
         unsealed = [Segment.build(catalogue.records(s.after, s.last), words) for s in _unsealed(catalogue, after)]
         segments = [*opened.values(), *unsealed] or [Segment.build([], words)]
         return Snapshot(segments, catalogue.masked_ids()), damaged
+
+    def close(self) -> None:
+        self._opened = {}
 
     def damaged(self, thorough: bool) -> list[str]:
         with self._database.reading() as catalogue:
@@ -106,6 +117,8 @@ class Postings:
             return False
 
     def _rebuild(self, after: int, last: int) -> None:
+        from cbir.store.segment import Segment
+
         with self._database.reading() as catalogue:
             segment = Segment.build(catalogue.records(after, last), catalogue.get("words", 1))
         row = None

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import faiss
 import numpy as np
 
 from cbir.records import APPEARANCE_BYTES, Record
+from cbir.store.segment_files import segment_files
 
 SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "i1", APPEARANCE_BYTES)])
 # A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its place.
@@ -78,24 +78,6 @@ class Segment:
         else:  # FAISS cannot open such a name, and so cannot map it
             postings = faiss.deserialize_index_binary(np.fromfile(postings_file, np.uint8))
         return cls(postings, np.asarray(np.load(summaries_file, mmap_mode="r")))
-
-
-def segment_files(stem: Path) -> tuple[Path, Path]:
-    return stem.with_suffix(".faiss"), stem.with_suffix(".npy")
-
-
-def checksum(stem: Path) -> int:
-    value = 0
-    for file in segment_files(stem):
-        with file.open("rb") as stream:
-            while block := stream.read(1 << 20):
-                value = zlib.crc32(block, value)
-    return value
-
-
-def stamp(stem: Path) -> str:
-    """Changes whenever the files are written to, copied or cut short."""
-    return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in map(os.stat, segment_files(stem)))
 
 
 def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> None:

@@ -1,0 +1,112 @@
+import collections
+import math
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import cbir
+from common import DATA, retrieval_scores, searcher
+from copies import COPIES, jpeg
+from support import names, needs_shared_data, paint, painting
+
+SOURCES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
+
+
+@pytest.mark.parametrize("kind", COPIES)
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_copy_finds_its_source(photos, photo_index, name, kind):
+    (only,) = photo_index.query(COPIES[kind](Image.open(photos / name)), verified_only=True)
+    assert (only.path, only.mirrored) == (str(photos / name), kind == "mirrored")
+    assert (only.width, only.height) == Image.open(photos / name).size
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_crop_is_located_corner_by_corner(photos, photo_index, turns):
+    crop = Image.open(photos / "motorcycle_left.png").crop((300, 150, 520, 310)).rotate(90 * turns, expand=True)
+    best = photo_index.query(jpeg(crop, 50))[0]
+    corners = np.roll([(300, 150), (520, 150), (520, 310), (300, 310)], -turns, axis=0)
+    assert names([best]) == ["motorcycle_left.png"]
+    assert np.abs(best.region - corners).max() < 5
+
+
+def test_a_mirrored_crop_is_located(photos, photo_index):
+    best = photo_index.query(ImageOps.mirror(Image.open(photos / "astronaut.png").crop((100, 50, 350, 300))))[0]
+    assert np.abs(np.subtract(best.region, [(350, 50), (100, 50), (100, 300), (350, 300)])).max() < 5
+
+
+def test_a_box_is_located_and_its_matches_are_in_whole_picture_pixels(photos, photo_index):
+    best = photo_index.query(photos / "coffee.png", box=(150, 20, 420, 300))[0]
+    assert np.abs(np.subtract(best.region, [(150, 20), (420, 20), (420, 300), (150, 300)])).max() < 5
+    assert np.median(np.abs(best.matches[:, :2] - best.matches[:, 2:])) < 1
+
+
+def test_every_kind_of_source_gives_the_same_answer(photos, photo_index):
+    path = photos / "chelsea.png"
+    expected = photo_index.query(path).results
+    for source in (str(path), path.read_bytes(), Image.open(path), np.asarray(Image.open(path))):
+        assert photo_index.query(source).results == expected
+
+
+def test_scores_fall_and_tell_verified_from_not(photos, photo_index):
+    answer = photo_index.query(photos / "rocket.jpg", top=100)
+    scores = [result.score for result in answer]
+    assert len(answer) == len(photo_index)
+    assert scores == sorted(scores, reverse=True)
+    assert [result.score > 0.5 for result in answer] == [result.verified for result in answer]
+    assert (answer[1].verified, answer[1].region, answer[1].inliers) == (False, None, 0)
+
+
+def test_an_unrelated_picture_has_no_match(photo_index):
+    assert [len(photo_index.query(painting(seed), verified_only=True)) for seed in range(10)] == [0] * 10
+
+
+@pytest.mark.parametrize("ranking", ["votes", "bof"])
+def test_an_index_of_one_picture_finds_it(tmp_path, ranking):
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(*paint(tmp_path, [1]))
+    (only,) = index.query(painting(1), ranking=ranking)
+    assert only.verified
+    assert only.score > 0.3
+
+
+def test_a_sky_without_keypoints_is_found_by_its_copy(tmp_path):
+    skies = {}
+    for shade in (60, 90, 120, 150):
+        rows = np.linspace((shade, 130, 220), (200, 215, 240), 300).astype(np.uint8)
+        skies[f"sky{shade}.png"] = Image.fromarray(np.repeat(rows[:, None], 400, axis=1))
+        skies[f"sky{shade}.png"].save(tmp_path / f"sky{shade}.png")
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path)
+    assert (len(index), index.info().features) == (4, 0)
+    index.add(*paint(tmp_path, range(4)))
+    for name, sky in skies.items():
+        assert names(index.query(jpeg(sky.resize((200, 150)), 80), top=1)) == [name]
+
+
+def test_bof_is_the_tfidf_cosine(photos, photo_index):
+    from cbir.extraction import extract_query
+    from cbir.images import load_picture
+
+    with photo_index.store.reading() as catalogue:
+        bags = {id_: collections.Counter(record.features["word"].tolist()) for id_, record in catalogue.records()}
+    query = extract_query(load_picture(photos / "coins.png"), photo_index.searcher.view().recipe, cbir.Effort())
+    holders = collections.Counter(word for bag in bags.values() for word in bag)
+
+    def vector(bag):
+        weights = {word: uses * math.log((len(bags) + 1) / max(holders[word], 1)) for word, uses in bag.items()}
+        return {word: weight / math.hypot(*weights.values()) for word, weight in weights.items()}
+
+    asked = vector(collections.Counter(query.probes.words[:, 0].tolist()))
+    for result in photo_index.query(photos / "coins.png", ranking="bof"):
+        expected = sum(weight * asked.get(word, 0) for word, weight in vector(bags[result.id]).items())
+        assert result.score == pytest.approx(expected, abs=1e-6)
+
+
+@needs_shared_data
+@pytest.mark.parametrize(("name", "step", "least"), [("ukbench", 3, 3.90), ("holidays", 1, 0.90)])
+def test_accuracy_and_size_on_the_public_sets(tmp_path, name, step, least):
+    index = cbir.Index.create(tmp_path)
+    index.add(DATA / name / "images")
+    assert retrieval_scores(name, searcher(index), step).mean() >= least
+    assert index.info().bytes <= 18_000 * len(index)
