@@ -1,0 +1,25 @@
+"""Groups of copies, as sections of a page."""
+
+import os
+
+from cbir.report.html import Card, Cards
+from cbir.search.duplicates import Copy, DuplicateGroup
+from cbir.sizes import format_size
+
+_RELATIONS = {"best": "", "identical": "Identical", "whole": "The same scene", "part": "A part"}
+
+
+def group_section(number: int, group: DuplicateGroup) -> Cards:
+    title = f"{number}. {os.path.basename(group.best.path)}"
+    return Cards([_card(copy) for copy in group.pictures[1:]], title, lead=_card(group.best))
+
+
+def _card(copy: Copy) -> Card:
+    facts = [
+        _RELATIONS[copy.relation],
+        f"{copy.width} × {copy.height}",
+        format_size(copy.bytes),
+        copy.raw and f"with {os.path.basename(copy.raw)}",
+        f"in {os.path.dirname(copy.path)}",
+    ]
+    return Card(copy.path, details=" · ".join(filter(None, facts)), badge="Best copy" * (copy.relation == "best"))
