@@ -12,14 +12,16 @@ from cbir.classify.svm import Kernel, Svm, fit_svm
 from cbir.classify.validation import Confusion
 from cbir.vocabulary import kmeans
 
+_RIDGE = 0.3  # of the total variance
+
 
 @dataclass(frozen=True)
 class Fitting:
     sharpness: float = 0.25
     """γ times the histograms' total variance."""
     cost: float = 30.0
-    landmarks: int = 400
-    """Shared among the classes. They are most of a model's bytes."""
+    centres: int = 64
+    """Landmarks to share among the classes. With one for each picture, the kernel is exact."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +54,20 @@ class CategoryModel:
 
 def fit_classes(histograms: np.ndarray, classes: np.ndarray, fitting: Fitting) -> Svm:
     members = [histograms[classes == number] for number in range(classes.max() + 1)]
-    share = max(2, fitting.landmarks // len(members))
+    share = max(2, fitting.centres // len(members))
     # Whole numbers compress to a few bits each.
-    landmarks = np.rint(np.vstack([kmeans(rows, min(share, len(rows))) for rows in members]))
-    kernel = Kernel.around(landmarks, histograms, fitting.sharpness)
+    centres = np.rint(np.vstack([kmeans(rows, min(share, len(rows))) for rows in members]))
+    kernel = Kernel.around(np.vstack([centres, _class_landmarks(histograms, classes)]), histograms, fitting.sharpness)
     return fit_svm(kernel, kernel.nystroem(), kernel(histograms), classes, fitting.cost)
+
+
+def _class_landmarks(histograms: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The mean, and a step from it the way that best sets each class apart. They stand in for hundreds of centres."""
+    from sklearn.linear_model import Ridge
+
+    mean, variance = histograms.mean(axis=0), float(histograms.var(axis=0).sum()) or 1.0
+    ways = Ridge(_RIDGE * variance).fit(histograms, np.eye(classes.max() + 1, dtype=np.float32)[classes]).coef_
+    return np.vstack([mean, mean + ways * np.sqrt(variance) / 2 / np.linalg.norm(ways, axis=1)[:, None].clip(1e-12)])
 
 
 def cross_validate(

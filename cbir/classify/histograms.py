@@ -23,7 +23,7 @@ _MOST_KINDS, _MOST_BANDS = 6, 8
 class CategoryRecipe:
     """How a picture becomes a histogram. The fields that Settings has too mean the same here."""
 
-    features: tuple[str, ...] = ("dense-sift", "dense-sift:32", "color:32")
+    features: tuple[str, ...] = ("dense-sift", "dense-sift:32", "dense-sift:16", "color:32")
     """Each has its own words. In the kernel, the first weighs twice as much as each of the others."""
     saliency: str = "uniform"
     sampling: str = "weighted"

@@ -19,11 +19,12 @@ from cbir.indexing.learning import learn_statistics
 from cbir.indexing.scan import existing_paths, list_files
 from cbir.indexing.update import PathName
 from cbir.saliency import get_measure
+from cbir.settings import Settings
 from cbir.store.folder import Store
 from cbir.store.scope import Scope
 
 MOST_CLASSES = 500
-MOST_PICTURES = 10_000
+MOST_PICTURES = 8000
 """In all. Beyond it, the larger classes are sampled."""
 
 _GLANCE = 32  # pixels: enough to learn whether a file can be read
@@ -68,10 +69,7 @@ def train_categories(
     learning = get_measure(recipe.saliency).learning
     if learning and learning.needs_labels:  # the measure must not see the labels that it is judged on
         folds, sources = folds[:1], [path for path, held in zip(paths, folds[0], strict=True) if not held]
-    statistics = [
-        learn_statistics(settings, sources, reader.workers, reader.progress, labels=labels)
-        for settings in recipe.channels
-    ]
+    statistics = [_learn(settings, sources, labels, reader) for settings in recipe.channels]
     job = partial(_histogram, recipe, statistics)
     found = {path: histogram for path, _, histogram in reader.each(job, paths, "Describing")}
     if lost := [path for path in paths if path not in found]:
@@ -82,6 +80,16 @@ def train_categories(
     model = CategoryModel(names, recipe, statistics, fit_classes(histograms, classes, Fitting()))
     reader.progress("Fitting", 1, 1)
     return model, confusion
+
+
+def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], reader: Reader) -> Arrays:
+    try:
+        return learn_statistics(settings, paths, reader.workers, reader.progress, labels=labels)
+    except CbirError as error:  # its advice is for an index
+        raise CbirError(
+            f"{len(paths)} pictures have too few {settings.features} features to learn words from: "
+            "add pictures, or choose other --features"
+        ) from error
 
 
 def _class_folders(root: str, reader: Reader) -> dict[str, str]:

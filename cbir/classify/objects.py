@@ -28,6 +28,7 @@ _DIRECTION_WEIGHT, _OCTAVE_WEIGHT = 0.7, 0.3  # in standard deviations of a desc
 _DOUBT = 16  # features' worth of "no", so that a few lucky ones cannot carry an almost blank picture
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 _NEARLY_BEST = 0.97
+_SIFTINGS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +119,11 @@ def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[O
 def suspects(examples: Sequence[Example], vocabulary: Vocabulary) -> np.ndarray:
     """Which negatives look like the object when they are held out. Pictures drawn from an index may show it."""
     ranking = _Ranking.of(examples, vocabulary)
-    labels = ranking.labels
-    scores = ranking.held_out_scores(held_out_folds(labels)).mean(axis=1)
-    return ~labels & (scores > max(np.quantile(scores[labels], 0.1), np.median(scores[~labels])))
+    labels, suspect = ranking.labels, np.zeros(len(examples), bool)
+    for seed in range(_SIFTINGS):  # with some set aside, the next ranker sees the others more clearly
+        scores = ranking.held_out_scores(held_out_folds(labels, seed), ignored=suspect).mean(axis=1)
+        suspect = ~labels & (scores > max(np.quantile(scores[labels], 0.1), np.median(scores[~labels])))
+    return suspect
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,11 +161,11 @@ class _Ranking:
     def fit(self, rows: np.ndarray | slice) -> Svm:
         return fit_svm(self.kernel, self.basis, self.means[rows], self.labels[rows], _RANKER_COST)
 
-    def held_out_scores(self, folds: Sequence[np.ndarray]) -> np.ndarray:
+    def held_out_scores(self, folds: Sequence[np.ndarray], ignored: np.ndarray | bool = False) -> np.ndarray:
         """Examples × thresholds."""
         scores = np.empty(self.counts.shape)
         for held in folds:
-            svm, counts = self.fit(~held), self.counts[held]
+            svm, counts = self.fit(~(held | ignored)), self.counts[held]
             scores[held] = _pooled(self.sums[held] @ svm.weights[:, 1] + counts * svm.bias[1], counts)
         return scores
 

@@ -30,7 +30,8 @@ def train_command(
     name: ModelName,
     pictures: Annotated[Path, typer.Argument(metavar="DIR", help="Has a subfolder for each class.", readable=False)],
     features: Annotated[
-        str | None, _option("NAMES", "Kinds of feature, with commas between.", "dense-sift,dense-sift:32,color:32")
+        str | None,
+        _option("NAMES", "Kinds of feature, with commas between.", "dense-sift,dense-sift:32,dense-sift:16,color:32"),
     ] = None,
     max_features: Annotated[int | None, _option("N", "Sample this many patches of each kind.", "0, for all")] = None,
     saliency: Annotated[

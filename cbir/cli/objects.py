@@ -55,8 +55,9 @@ def train_command(
     print_skipped(report.skipped)
     if as_json:
         return print_json(report.to_dict())
-    drawn = "" if negative else ", drawn from the index"
-    say(f"Trained on {counted(report.positives, 'positive')} and {counted(report.negatives, 'negative')}{drawn}.")
+    say(f"Trained on {counted(report.positives, 'positive')} and {counted(report.negatives, 'negative')}.")
+    if not negative:
+        say("The negatives are indexed pictures that do not resemble the object, so the figures below flatter it.")
     say()
     print_confusion("Features of held-out pictures", report.features)
     print_confusion(f"Held-out pictures at threshold {report.threshold:g}, AUC {report.auc:.3f}", report.pictures)
