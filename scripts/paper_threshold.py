@@ -28,7 +28,7 @@ from splits import OBJECTS, object_split
 SETTINGS = Settings("surf", "gbvs", max_features=0, min_features=0)
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
-_FEATURES_A_CLASS = 40_000  # of about 100,000: with all of them, training needs 8 GB
+_FEATURES_A_CLASS = 40_000  # a seeded sample, as liblinear holds 16 bytes for each feature and landmark
 _SHOWN_THRESHOLDS = (0.3, 0.6)
 
 
@@ -150,7 +150,7 @@ def draw_curves(results):
             cost.set(ylabel=label, ylim=(0, None))
         for panel in axes:
             panel.set_xlabel("Saliency threshold T")
-        axes[0].legend()
+        axes[0].legend(loc="lower right")
         axes[3].legend()
     return figure
 

@@ -22,11 +22,13 @@ from cbir.saliency import get_measure
 from cbir.settings import Settings
 from cbir.store.folder import Store
 from cbir.store.scope import Scope
+from cbir.vocabulary import kmeans
 
 MOST_CLASSES = 500
 MOST_PICTURES = 8000
 """In all. Beyond it, the larger classes are sampled."""
 
+_WORDS_A_PICTURE = 6
 _GLANCE = 32  # pixels: enough to learn whether a file can be read
 
 
@@ -84,12 +86,17 @@ def train_categories(
 
 def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], reader: Reader) -> Arrays:
     try:
-        return learn_statistics(settings, paths, reader.workers, reader.progress, labels=labels)
+        statistics = learn_statistics(settings, paths, reader.workers, reader.progress, labels=labels)
     except CbirError as error:  # its advice is for an index
         raise CbirError(
             f"{len(paths)} pictures have too few {settings.features} features to learn words from: "
             "add pictures, or choose other --features"
         ) from error
+    words = _WORDS_A_PICTURE * len(paths)
+    if words >= len(statistics["codebook"]) or get_measure(settings.saliency).learning:
+        return statistics
+    # With too many words, each picture has its own, and a held-out one looks unlike all the rest.
+    return {**statistics, "codebook": kmeans(statistics["codebook"], words, settings.seed).astype(np.float16)}
 
 
 def _class_folders(root: str, reader: Reader) -> dict[str, str]:

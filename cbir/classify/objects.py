@@ -26,7 +26,7 @@ _VOTER_SHARPNESS, _RANKER_SHARPNESS = 1.5, 2.0
 _VOTER_COST, _RANKER_COST = 0.2, 0.3
 _DIRECTION_WEIGHT, _OCTAVE_WEIGHT = 0.7, 0.3  # in standard deviations of a descriptor
 _DOUBT = 16  # features' worth of "no", so that a few lucky ones cannot carry an almost blank picture
-_THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+_THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # part of the stored format
 _NEARLY_BEST = 0.97
 _SIFTINGS = 3
 
@@ -58,6 +58,8 @@ class ObjectModel:
     unit: float
     """The standard deviation of a descriptor, which sets the weight of size and direction beside it."""
     threshold: float
+    cutoffs: np.ndarray
+    """At each of _THRESHOLDS, the pooled margin midway between held-out positives and negatives."""
 
     def votes(self, points: np.ndarray) -> np.ndarray:
         """The margin of each decoded descriptor: positive on the object."""
@@ -69,19 +71,20 @@ class ObjectModel:
 
     def score(self, features: np.ndarray, vocabulary: Vocabulary, threshold: float | None = None) -> float:
         """Above 0 if the picture with these FEATURE records is taken to show the object."""
-        counted = features[salient(features, self.threshold if threshold is None else threshold)]
+        threshold = self.threshold if threshold is None else threshold
+        counted = features[salient(features, threshold)]
         margins = self.ranker.margins(_with_geometry(counted, vocabulary, self.unit))[:, 1]
-        return float(_pooled(margins.sum(), len(margins)))
+        return float(_pooled(margins.sum(), len(margins)) - np.interp(threshold, _THRESHOLDS, self.cutoffs))
 
     def to_bytes(self) -> bytes:
-        numbers = {"unit": self.unit, "threshold": self.threshold}
+        numbers = {"unit": self.unit, "threshold": self.threshold, "cutoffs": self.cutoffs}
         return pack_arrays(numbers | self.voter.to_arrays("voter") | self.ranker.to_arrays("ranker"))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ObjectModel":
         arrays = unpack_arrays(data)
         voter, ranker = Svm.from_arrays(arrays, "voter"), Svm.from_arrays(arrays, "ranker")
-        return cls(voter, ranker, float(arrays["unit"]), float(arrays["threshold"]))
+        return cls(voter, ranker, float(arrays["unit"]), float(arrays["threshold"]), arrays["cutoffs"])
 
 
 def salient(features: np.ndarray, threshold: float) -> np.ndarray:
@@ -108,10 +111,12 @@ def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[O
     scores = ranking.held_out_scores(folds)
     # Where every feature is as salient as the next, the examples say nothing about a threshold.
     best = _best_threshold(scores, labels) if np.ptp(ranking.counts[labels], axis=1).any() else 0
-    model = ObjectModel(train_voter(points, labels[owners]), ranking.fit(slice(None)), ranking.unit, _THRESHOLDS[best])
+    cutoffs = ((scores[labels].mean(axis=0) + scores[~labels].mean(axis=0)) / 2).clip(-1)  # a blank scores -1
+    voter, ranker = train_voter(points, labels[owners]), ranking.fit(slice(None))
+    model = ObjectModel(voter, ranker, ranking.unit, _THRESHOLDS[best], cutoffs)
     return model, Validation(
         features=Confusion.of(LABELS, labels[owners[held]], votes > 0),
-        pictures=Confusion.of(LABELS, labels, scores[:, best] > 0),
+        pictures=Confusion.of(LABELS, labels, scores[:, best] > cutoffs[best]),
         auc=area_under_curve(scores[labels, best], scores[~labels, best]),
     )
 
