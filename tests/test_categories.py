@@ -94,8 +94,6 @@ def test_a_bad_picture_costs_only_itself(index, cli, tmp_path):
 
 def test_training_creates_the_index_and_reports_held_out_pictures(classes, cli, monkeypatch):
     monkeypatch.chdir(classes)  # the new index must not be taken for a class
-    for label, degrees in DIRECTIONS.items():
-        save_striped(classes / label, range(4, 10), degrees)
     (classes / ".git").mkdir()
     striped(30, 0).save(classes / "loose.jpg")
     shutil.copy(classes / "flat" / "0.jpg", classes / "flat" / "copy.jpg")
@@ -103,16 +101,25 @@ def test_training_creates_the_index_and_reports_held_out_pictures(classes, cli, 
         striped(31, 0).save(classes / label / "both.jpg")
     outcome = cli("category", "train", "stripes", ".", *QUICK, "--json")
     assert f"Created the index in {classes / 'index'}" in outcome.err
-    counts = np.array(outcome.json["confusion"]["counts"])
-    assert (outcome.json["labels"], counts.sum(axis=1).tolist()) == (list(DIRECTIONS), [10, 10, 10])
-    assert outcome.json["accuracy"] == pytest.approx(counts.trace() / 30, abs=1e-4) and counts.trace() >= 27
+    assert outcome.json["pictures"] == 12
+    assert outcome.json["confusion"] == {"labels": list(DIRECTIONS), "counts": np.eye(3).tolist(), "accuracy": 1}
     skipped = sorted(Path(file["path"]).name for file in outcome.json["skipped"])
     assert skipped == ["both.jpg", "both.jpg", "copy.jpg", "loose.jpg"]
 
 
+def test_held_out_pictures_are_treated_as_new_ones(cli, tmp_path):
+    for label, colour in (("red", (1, 0, 0)), ("blue", (0, 0, 1))):
+        (tmp_path / "plain" / label).mkdir(parents=True)
+        for level in range(200, 205):
+            Image.new("RGB", (40, 30), tuple(level * c for c in colour)).save(
+                tmp_path / "plain" / label / f"{level}.png"
+            )
+    assert cli("category", "train", "plain", "plain", "--features", "color:16", "--json").json["accuracy"] == 1
+
+
 def test_held_out_accuracy_is_chance_where_labels_mean_nothing(cli, tmp_path):
     for number in range(3):
-        save_striped(tmp_path / "same" / str(number), range(8 * number, 8 * number + 8), 0)
+        save_striped(tmp_path / "same" / str(number), range(16 * number, 16 * number + 16), 0)
     assert cli("category", "train", "same", "same", *QUICK, "--json").json["accuracy"] < 0.65
 
 
@@ -136,7 +143,7 @@ def test_the_papers_recipes_train_and_are_remembered(index, cli, options):
     report = cli(
         "category", "train", "other", "classes", *QUICK, "--max-features", 100, *options.split(), "--json"
     ).json
-    assert np.sum(report["confusion"]["counts"]) == (3 if "discriminative" in options else 12)
+    assert np.sum(report["confusion"]["counts"]) == 3
     assert index.categories.list()[0].recipe.saliency == options.split()[1]
     assert all_right(cli("category", "predict", "other", "new", "--json").lines)
 

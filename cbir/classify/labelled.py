@@ -29,6 +29,7 @@ MOST_PICTURES = 8000
 """In all. Beyond it, the larger classes are sampled."""
 
 _WORDS_A_PICTURE = 6
+_FEWEST_SOURCES = 8  # that words can be learnt from
 _GLANCE = 32  # pixels: enough to learn whether a file can be read
 
 
@@ -64,13 +65,12 @@ def read_classes(folder: PathName, reader: Reader) -> dict[str, str]:
 def train_categories(
     labels: Mapping[str, str], recipe: CategoryRecipe, reader: Reader
 ) -> tuple[CategoryModel, Confusion]:
-    """The model of all the pictures, and how models like it did on pictures that were held out."""
+    """The model of all the pictures, and how it did on a quarter of them before it was fitted to those too."""
     paths, names = list(labels), sorted(set(labels.values()))
     classes = np.array([names.index(label) for label in labels.values()])
-    folds, sources = held_out_folds(classes, recipe.seed), paths
-    learning = get_measure(recipe.saliency).learning
-    if learning and learning.needs_labels:  # the measure must not see the labels that it is judged on
-        folds, sources = folds[:1], [path for path, held in zip(paths, folds[0], strict=True) if not held]
+    held = held_out_folds(classes, recipe.seed)[-1]
+    # Held-out pictures teach no words either: they would get words of their own, as a new picture never does.
+    sources = [paths[row] for row in np.argsort(held, kind="stable")[: max(_FEWEST_SOURCES, (~held).sum())]]
     statistics = [_learn(settings, sources, labels, reader) for settings in recipe.channels]
     job = partial(_histogram, recipe, statistics)
     found = {path: histogram for path, _, histogram in reader.each(job, paths, "Describing")}
@@ -78,7 +78,7 @@ def train_categories(
         raise CbirError(f"{lost[0]} could no longer be read during training: train again")
     histograms = np.stack([found.pop(path) for path in paths])
     reader.progress("Fitting", 0, 1)
-    confusion = cross_validate(histograms, classes, names, folds, Fitting())
+    confusion = cross_validate(histograms, classes, names, [held], Fitting())
     model = CategoryModel(names, recipe, statistics, fit_classes(histograms, classes, Fitting()))
     reader.progress("Fitting", 1, 1)
     return model, confusion
@@ -89,13 +89,13 @@ def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], 
         statistics = learn_statistics(settings, paths, reader.workers, reader.progress, labels=labels)
     except CbirError as error:  # its advice is for an index
         raise CbirError(
-            f"{len(paths)} pictures have too few {settings.features} features to learn words from: "
+            f"{len(labels)} pictures have too few {settings.features} features to learn words from: "
             "add pictures, or choose other --features"
         ) from error
     words = _WORDS_A_PICTURE * len(paths)
     if words >= len(statistics["codebook"]) or get_measure(settings.saliency).learning:
         return statistics
-    # With too many words, each picture has its own, and a held-out one looks unlike all the rest.
+    # Few pictures need few words, and the words are most of a model's bytes.
     return {**statistics, "codebook": kmeans(statistics["codebook"], words, settings.seed).astype(np.float16)}
 
 

@@ -45,7 +45,7 @@ class Reader:
         among = set(paths)
         first = next((skipped for skipped in self.skipped if skipped.path in among), None)
         cause = f" ({first.path} was skipped: {first.reason})" if first else ""
-        has = "no pictures" if count == 0 else f"too few pictures, only {count}"
+        has = f"no {'usable ' * bool(first)}pictures" if count == 0 else f"too few pictures, only {count}"
         raise CbirError(f"{what} has {has}{cause}: give at least {FOLDS}, and 20 or more for a good model")
 
 

@@ -79,7 +79,7 @@ def find_command(
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
-    """Rank the indexed pictures by how likely they are to show the object. Above 0, they are taken to."""
+    """Rank the indexed pictures by the object. A score above 0 means that a picture likely shows it."""
     if as_json and (paths or print0):
         raise UsageError("give --json, or --paths or --print0, but not both")
     if html:
