@@ -1,15 +1,20 @@
 """What the benchmarks share: where the data is, the unit of time, and how to measure."""
 
+import contextlib
 import csv
 import functools
 import json
 import os
 import resource
+import subprocess
+import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import psutil
 
 from cbir.evaluation.metrics import average_precision, ns_score, precision_at
 from cbir.images import load_picture
@@ -38,6 +43,34 @@ def cpu_time(job, items):
         for item in items:
             job(item)
         return (cpu_seconds() - started) / len(items)
+
+
+def least(measure, times=3):
+    """Other programs only ever add to a time."""
+    return min(measure() for _ in range(times))
+
+
+class Run(NamedTuple):
+    cpu: float
+    memory: int
+    """The largest sum, over the process and its workers, of their shares of resident memory."""
+
+
+def run(*command, env=None):
+    started, memory = resource.getrusage(resource.RUSAGE_CHILDREN), 0
+    with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                memory = max(memory, sum(p.memory_full_info().pss for p in [process, *process.children()]))
+            time.sleep(0.05)
+        if process.returncode:
+            raise RuntimeError(process.stderr.read().decode())
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Run(ended.ru_utime + ended.ru_stime - started.ru_utime - started.ru_stime, memory)
+
+
+def run_cbir(*arguments, env=None):
+    return run(sys.executable, "-m", "cbir", *arguments, env=env)
 
 
 @functools.cache
