@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cbir.api.index import Index as Index
     from cbir.api.show import show as show
+    from cbir.budget import Budget as Budget
+    from cbir.errors import BudgetError as BudgetError
     from cbir.errors import CbirError as CbirError
     from cbir.errors import ConfirmationError as ConfirmationError
     from cbir.errors import DamagedIndexError as DamagedIndexError
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from cbir.errors import NoIndexError as NoIndexError
     from cbir.errors import PictureError as PictureError
     from cbir.errors import UsageError as UsageError
+    from cbir.evaluation.study import Evidence as Evidence
     from cbir.indexing.update import Report as Report
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Result as Result
@@ -26,7 +29,10 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.index": "Index",
     "api.show": "show",
-    "errors": "CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError UsageError",
+    "budget": "Budget",
+    "evaluation.study": "Evidence",
+    "errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "
+    "UsageError",
     "indexing.update": "Report",
     "search.results": "Answer Result",
     "settings": "Effort Settings",

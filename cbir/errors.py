@@ -44,6 +44,14 @@ class ConfirmationError(CbirError):
     """The job would discard stored features, and nobody agreed to that."""
 
 
+class BudgetError(CbirError):
+    """No settings meet the budget. `nearest` has, for each limit at fault, the nearest value that can be met."""
+
+    def __init__(self, message: str, nearest: dict[str, float]) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
 def missing_extra(extra: str, purpose: str) -> str:
     """The message for an optional dependency that is not installed."""
     return f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in the cbir checkout'

@@ -1,5 +1,6 @@
 """The one road from pixels to encoded features. It is pure, so any executor can run it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -12,7 +13,7 @@ from cbir.images import Picture
 from cbir.recipe import Recipe
 from cbir.records import FEATURE, Record, mirror_places, pack_places
 from cbir.saliency import Candidates, get_measure, salience
-from cbir.selection import select
+from cbir.selection import select, survives
 from cbir.settings import PICTURE_SIZE, Effort, Settings
 
 _WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
@@ -74,21 +75,48 @@ def choose_features(
     pixels: np.ndarray, settings: Settings, statistics: Arrays | None = None, size: int = PICTURE_SIZE
 ) -> Selection:
     """Detect, measure and select. Nothing is described yet, unless the measure needs it."""
-    candidates = Candidates(pixels, get_extractor(settings.features).detect(pixels, size), statistics or {})
+    return _choose(
+        Candidates(pixels, get_extractor(settings.features).detect(pixels, size), statistics or {}), settings
+    )
+
+
+def _choose(candidates: Candidates, settings: Settings) -> Selection:
     saliency = salience(candidates, get_measure(settings.saliency))
     return Selection(candidates, saliency, *select(candidates, saliency, settings))
 
 
 def extract(picture: Picture, recipe: Recipe) -> Record:
     """What the index stores of a picture."""
-    selection = choose_features(picture.pixels, recipe.settings, recipe.statistics)
+    return extract_each(picture, [recipe])[0]
+
+
+def extract_each(picture: Picture, recipes: Sequence[Recipe]) -> list[Record]:
+    """A record for each of several recipes with one extractor. What they have in common is computed once."""
+    keypoints = recipes[0].extractor.detect(picture.pixels, PICTURE_SIZE)
+    if len(recipes) > 1:
+        descriptors, angles = keypoints.describe(np.arange(len(keypoints)))
+        keypoints = replace(keypoints, describe=lambda rows: (descriptors[rows], angles[rows]))
+    plain = Candidates(picture.pixels, keypoints)
+    appearance, records = describe_appearance(picture.pixels, plain.gbvs), []
+    for recipe in recipes:
+        candidates = replace(plain, statistics=recipe.statistics) if recipe.statistics else plain
+        selection = _choose(candidates, recipe.settings)
+        records.append(Record(picture.size, _encoded(selection, recipe), selection.ranks, appearance))
+    return records
+
+
+def pruned(record: Record, settings: Settings) -> Record:
+    """What stricter settings than the record's own would have stored."""
+    return record.subset(survives(record.ranks, record.features["saliency"], settings))
+
+
+def _encoded(selection: Selection, recipe: Recipe) -> np.ndarray:
     descriptors, places = selection.describe()
     words, signatures = recipe.vocabulary.encode(descriptors)
     features = np.empty(len(places), FEATURE)
     features["word"], features["signature"] = words[:, 0], signatures[:, 0]
     features["place"], features["saliency"] = places, selection.saliency[selection.rows]
-    appearance = describe_appearance(picture.pixels, selection.candidates.gbvs)
-    return Record(picture.size, features, selection.ranks, appearance)
+    return features
 
 
 def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from cbir.errors import UsageError
 from cbir.indexing import update
+from cbir.indexing.changes import Confirm, as_question
 from cbir.indexing.update import PathName, Report
 from cbir.indexing.workers import Workers
 from cbir.progress import Progress, silent
@@ -22,6 +23,7 @@ from cbir.store.folder import Store, locate
 if TYPE_CHECKING:
     from cbir.api.categories import Categories
     from cbir.api.objects import Objects
+    from cbir.api.tuner import Tuner
     from cbir.images import Box, Source
     from cbir.search.duplicates import DuplicateGroup
     from cbir.search.results import Answer
@@ -77,7 +79,7 @@ class Index:
         rebuild: Settings | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
-        confirm: bool | Callable[[str], bool] = False,
+        confirm: bool | Confirm = False,
         progress: Progress = silent,
     ) -> Report:
         """Index these files and folders, or bring them up to date. With no paths, rescan every root.
@@ -169,6 +171,12 @@ class Index:
         return Categories(self.store)
 
     @functools.cached_property
+    def tuner(self) -> Tuner:
+        from cbir.api.tuner import Tuner
+
+        return Tuner(self.store)
+
+    @functools.cached_property
     def searcher(self) -> Searcher:
         from cbir.search.searcher import Searcher
 
@@ -190,7 +198,3 @@ class Index:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def as_question(confirm: bool | Callable[[str], bool]) -> Callable[[str], bool]:
-    return confirm if callable(confirm) else lambda question: bool(confirm)

@@ -1,3 +1,203 @@
+"""`cbir sweep` and `cbir tune`."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+import cbir
+from cbir.budget import Budget, format_limit, user_presets_file
+from cbir.cli import options
+from cbir.cli.terminal import confirmer, print_json, print_table, progress_bar, say, warn
+from cbir.errors import UsageError
+from cbir.settings import option_name
+from cbir.sizes import format_size
+
+if TYPE_CHECKING:
+    from cbir.evaluation.checking import BudgetCheck
+    from cbir.report.html import Table
+
 commands = typer.Typer()
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+Groups = Annotated[Path | None, _option("CSV", "Score by groups: columns path, group and perhaps is_query.")]
+Classes = Annotated[bool, typer.Option("--classes", help="Score by subfolders, taken as classes.")]
+Object = Annotated[str | None, _option("NAME", "Score by this object model's votes.", "--object")]
+Positive = Annotated[Path | None, _option("DIR", "Pictures with the object, which training has not seen.")]
+Negative = Annotated[Path | None, _option("DIR", "Pictures without it.")]
+Sample = Annotated[int, _option("N", "Measure accuracy among at most this many pictures.")]
+Queries = Annotated[int, _option("N", "With at most this many queries.")]
+Html = Annotated[Path | None, _option("FILE", "Also write a page with the table and the plot.")]
+
+
+def _names(texts: list[str] | None) -> list[str]:
+    return [name for text in texts or () for name in re.split(r"[,;\s]+", text) if name]
+
+
+def _numbers(option: str, texts: list[str] | None) -> list[Any]:
+    numbers = [number for text in texts or () for number in options.parse_numbers(option, text)]
+    return [int(number) if option == "--max-features" and number.is_integer() else number for number in numbers]
+
+
+def _print_table(table: Table) -> None:
+    print_table(table.headers, table.rows, table.right)
+    for line in ["", *textwrap.wrap(table.note, 100)]:
+        say(line)
+
+
+@commands.command("sweep", epilog="Example: cbir sweep --groups groups.csv --max-features 128,512 --plot sweep.png")
+def sweep_command(
+    threshold: Annotated[
+        list[str] | None, _option("T,...", "[default: 0,0.1 ... 0.9]", "--threshold", "--thresholds")
+    ] = None,
+    max_features: Annotated[list[str] | None, _option("N,...", "Caps. [default: the index's]")] = None,
+    saliency: Annotated[list[str] | None, _option("NAME,...", "Measures. [default: the index's]")] = None,
+    sampling: Annotated[list[str] | None, _option("NAME,...", "Samplers. [default: the index's]")] = None,
+    groups: Groups = None,
+    classes: Classes = False,
+    object_name: Object = None,
+    positive: Positive = None,
+    negative: Negative = None,
+    sample: Sample = 2000,
+    queries: Queries = 400,
+    csv: Annotated[Path | None, _option("FILE", "Also write the rows as CSV.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Also draw them, as a PNG.")] = None,
+    html: Html = None,
+    workers: options.WorkerCount = None,
+    folder: options.IndexFolder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure accuracy, storage and time at each threshold. The index is not changed."""
+    index = cbir.Index.open(folder)
+    from cbir.report import tuning
+    from cbir.report.files import check_file, check_png, starts_with, write_png
+    from cbir.report.html import check_destination, write_page
+
+    if csv:
+        check_file(csv, "table", starts_with(b"saliency,sampling,threshold,"))
+    if plot:
+        check_png(plot)
+    if html:
+        check_destination(html)
+    model = None if object_name is None else index.objects.load(object_name)
+    with progress_bar() as progress:
+        sweep = index.tuner.sweep(
+            _numbers("--threshold", threshold),
+            max_features=_numbers("--max-features", max_features),
+            saliency=_names(saliency),
+            sampling=_names(sampling),
+            evidence=cbir.Evidence(groups, classes, model, positive, negative, sample, queries),
+            workers=workers,
+            progress=progress,
+        )
+    print_json(sweep.to_dict()) if as_json else _print_table(tuning.sweep_table(sweep))
+    if csv:
+        csv.write_bytes(tuning.sweep_csv(sweep))
+    if plot:
+        write_png(plot, tuning.sweep_plot(sweep))
+    if html:
+        write_page(html, "Sweep", tuning.sweep_sections(sweep), f"{sweep.images:,} pictures")
+
+
+@commands.command("tune", epilog="Example: cbir tune --max-storage 50MB --max-query-ms 80 --apply")
+def tune_command(
+    max_storage: Annotated[str | None, _option("SIZE", "The index folder, such as 50MB or 1.5GiB.")] = None,
+    max_memory: Annotated[str | None, _option("SIZE", "The peak memory of a process that queries.")] = None,
+    max_query_ms: Annotated[float | None, _option("MS", "The time of a warm query.")] = None,
+    min_accuracy: Annotated[
+        str | None, _option("SCORE", "Find the smallest index that keeps this score, or a share such as 98%.")
+    ] = None,
+    images: Annotated[int | None, _option("N", "Plan for this many pictures.")] = None,
+    slowdown: Annotated[float | None, _option("X", "Plan for a processor this many times slower.")] = None,
+    device: Annotated[
+        str | None, _option("NAME", "phone, tablet, raspberry-pi, or your own from ~/.config/cbir/devices.toml.")
+    ] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Give the index the chosen settings.")] = False,
+    output: Annotated[Path | None, _option("DIR", "With --apply: write a tuned copy here instead.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Measure the index against its budget, here.")] = False,
+    picture: Annotated[list[Path] | None, _option("PATH", "With --check: query with these pictures.")] = None,
+    groups: Groups = None,
+    classes: Classes = False,
+    object_name: Object = None,
+    positive: Positive = None,
+    negative: Negative = None,
+    sample: Sample = 2000,
+    queries: Queries = 400,
+    saliency: Annotated[str | None, _option("MODULE:FUNCTION", "The index's own measure, if it is yours.")] = None,
+    html: Html = None,
+    workers: options.WorkerCount = None,
+    yes: options.Yes = False,
+    folder: options.IndexFolder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the most accurate settings that fit a device's budget."""
+    budget = Budget.of(
+        device,
+        max_storage=max_storage,
+        max_memory=max_memory,
+        max_query_ms=max_query_ms,
+        images=images,
+        slowdown=slowdown,
+    )
+    if (output and not apply) or (picture and not check) or (check and apply):
+        raise UsageError("--output goes with --apply, and --picture with --check; --apply and --check are two runs")
+    index = cbir.Index.open(folder)
+    if check:
+        return _print_check(index.tuner.check(*picture or (), budget=budget if budget.limits else None), as_json)
+    from cbir.indexing.retune import check_output
+    from cbir.report import tuning
+    from cbir.report.html import check_destination, write_page
+
+    if saliency:
+        index = cbir.Index.create(index.folder, options.overridden(index.settings, saliency=saliency), exist_ok=True)
+    if output:
+        check_output(output)
+    if html:
+        check_destination(html)
+    model = None if object_name is None else index.objects.load(object_name)
+    evidence = cbir.Evidence(groups, classes, model, positive, negative, sample, queries)
+    with progress_bar() as progress:
+        plan = index.tuner.plan(
+            budget, min_accuracy=min_accuracy, evidence=evidence, workers=workers, progress=progress
+        )
+        tell = warn if as_json else say
+        if device:
+            tell(f"These are the assumptions for a {device}. Change them in {user_presets_file()}.")
+        tell(tuning.assumptions(plan))
+        if not as_json:
+            say()
+            _print_table(tuning.plan_table(plan))
+            say()
+        for line in tuning.verdict(plan):
+            tell(line)
+        if html:
+            write_page(html, "Tuning", tuning.plan_sections(plan), tuning.assumptions(plan))
+        applied = None
+        if apply:
+            applied = index.tuner.apply(plan, output=output, confirm=confirmer(yes), workers=workers, progress=progress)
+    tell(f"{applied.index} now takes {format_size(applied.bytes)}." if applied else "Add --apply to make it so.")
+    return print_json(plan.to_dict() | {"applied": applied and applied.to_dict()}) if as_json else None
+
+
+def _print_check(check: BudgetCheck, as_json: bool) -> None:
+    if as_json:
+        print_json(check.to_dict())
+    else:
+        limits = {field: format_limit(field, limit) for field, limit in check.budget.limits.items()}
+        rows = [
+            (option_name(field), format_limit(field, value), limits.get(field, ""), "over" * (field in check.exceeded))
+            for field, value in check.measured.items()
+        ]
+        print_table(("Limit", "Measured", "Budget", ""), rows, right=(1, 2))
+        verdict = "Over" if check.exceeded else "Within"
+        say(f"{verdict} budget, by {check.queries}. Start-up: {check.startup_ms:,.0f} ms.")
+    if check.exceeded:
+        raise typer.Exit(1)

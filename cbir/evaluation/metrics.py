@@ -23,16 +23,16 @@ class Accuracy:
         return f"{self.value:.3f} ± {self.standard_error:.3f}"
 
 
-def ns_score(relevant: Sequence[bool]) -> float:
+def ns_score(relevant: Sequence[bool] | np.ndarray) -> float:
     """Nistér and Stewénius: how many of the first four are of the query's group, itself included."""
     return float(sum(relevant[:4]))
 
 
-def precision_at(relevant: Sequence[bool], count: int) -> float:
+def precision_at(relevant: Sequence[bool] | np.ndarray, count: int) -> float:
     return sum(relevant[:count]) / count
 
 
-def average_precision(relevant: Sequence[bool], total: int) -> float:
+def average_precision(relevant: Sequence[bool] | np.ndarray, total: int) -> float:
     """The area under the precision-recall curve by trapezoids, as the Holidays authors compute it."""
     positions = np.flatnonzero(relevant)
     found = np.arange(len(positions))

@@ -16,6 +16,10 @@ Confirm = Callable[[str], bool]
 """Is asked a question, and answers whether to go ahead."""
 
 
+def as_question(confirm: bool | Confirm) -> Confirm:
+    return confirm if callable(confirm) else lambda question: bool(confirm)
+
+
 @dataclass(frozen=True)
 class Offline:
     """A root whose missing pictures stay in the index."""

@@ -1,10 +1,12 @@
 """The jobs that change which pictures an index holds. Each needs the writer's lock."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from cbir.budget import Budget
 from cbir.errors import CbirError, ConfirmationError
 from cbir.indexing.changes import Changes, Confirm, Offline, find_changes
 from cbir.indexing.scan import Scan, existing_paths, scan
@@ -32,6 +34,8 @@ class Report:
     other_files: int = 0
     """Videos, sidecars and whatever else is no picture."""
     offline: list[Offline] = field(default_factory=list)
+    outgrown: str | None = None
+    """How the index has outgrown the budget it was tuned to, if it has."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -83,6 +87,7 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
         raise ConfirmationError(
             f"rebuilding would lose {lost} pictures that can no longer be read: see to them, or pass --yes"
         )
+    staged.take_models_of(store)
     store.adopt(staged)
     return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(missing) + lost)
 
@@ -140,6 +145,13 @@ def _apply(store: Store, before: Scope, scope: Scope, found: Scan, run: Run) -> 
         _refuse_empty(store, before, found, report)
     store.postings.settle()
     report.skipped.sort(key=lambda skipped: skipped.path)
+    with store.reading() as catalogue:
+        if budget := catalogue.get("budget"):
+            report.outgrown = Budget(**budget).outgrown_by(catalogue.totals()[0], store.size())
+    if report.outgrown:
+        logging.getLogger("cbir").warning(
+            "The collection has outgrown its budget: %s. Run `cbir tune`.", report.outgrown
+        )
     return report
 
 

@@ -12,7 +12,7 @@ from cbir.records import Record
 from cbir.search.bag_of_features import tfidf_cosines
 from cbir.search.verification import Fit, verify
 from cbir.search.votes import RADIUS, Matches, cast_votes
-from cbir.store.snapshot import Hits, Snapshot
+from cbir.store.snapshot import Snapshot
 
 Records = Callable[[Sequence[int]], Iterable[Record]]
 """Slots → the stored records of those pictures."""
@@ -42,21 +42,25 @@ class Ranker:
         self, query: Query, top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
     ) -> list[Ranked]:
         """The `top` pictures, best first."""
-        live, matches = self.snapshot.live, self._matches(query.probes)
-        if (ranking or ("bof" if self.recipe.extractor.dense else "votes")) == "bof":
-            scores = tfidf_cosines(query.probes.words[:, 0], self.snapshot)
-            fits = self._verify(query, query.probes, matches, best_slots(scores, shortlist, live))
-        else:
-            scores, fits = self._by_votes(query, matches, top, shortlist)
+        live, (scores, fits) = self.snapshot.live, self._scores(query, top, shortlist, ranking)
         verified = {slot: fit for slot, fit in fits.items() if fit.verified}
         eligible = np.isin(np.arange(len(live)), list(verified)) if verified_only else live
         return [Ranked(s, float(scores[s]), verified.get(s)) for s in best_slots(scores, top, eligible).tolist()]
 
-    def hits(self, probes: Probes) -> Hits:
-        return self.snapshot.search(probes.words, probes.signatures, RADIUS)
+    def slots(self, query: Query, top: int, shortlist: int) -> np.ndarray:
+        """Only the order of `rank`, which is much cheaper for a long list."""
+        return best_slots(self._scores(query, top, shortlist, None)[0], top, self.snapshot.live)
+
+    def _scores(self, query: Query, top: int, shortlist: int, ranking: str | None) -> tuple[np.ndarray, dict[int, Fit]]:
+        matches = self._matches(query.probes)
+        if (ranking or ("bof" if self.recipe.extractor.dense else "votes")) == "votes":
+            return self._by_votes(query, matches, top, shortlist)
+        scores = tfidf_cosines(query.probes.words[:, 0], self.snapshot)
+        return scores, self._verify(query, query.probes, matches, best_slots(scores, shortlist, self.snapshot.live))
 
     def _matches(self, probes: Probes) -> Matches:
-        return cast_votes(self.hits(probes), probes, self.recipe.vocabulary.idf, self.snapshot.feature_counts)
+        hits = self.snapshot.search(probes.words, probes.signatures, RADIUS)
+        return cast_votes(hits, probes, self.recipe.vocabulary.idf, self.snapshot.feature_counts)
 
     def _verify(self, query: Query, probes: Probes, matches: Matches, slots: np.ndarray) -> dict[int, Fit]:
         return verify(matches, slots, probes.places, query.size, self.snapshot.sizes)

@@ -15,7 +15,7 @@ from cbir.errors import CbirError, DamagedIndexError, IndexBusyError
 from cbir.store.catalogue import Catalogue
 from cbir.store.schema import REVISION
 
-_PAGE_BYTES = 512  # blobs waste up to a page each
+LAYOUT = ("PRAGMA page_size = 512", "PRAGMA auto_vacuum = FULL")  # a blob wastes up to a page
 _PATIENCE_SECONDS = 120
 
 
@@ -36,7 +36,7 @@ class Database:
         draft = cls(path.with_name(path.name + "-new"))
         draft.path.write_bytes(b"")
         with draft._explained(), contextlib.closing(draft._connect()) as connection:
-            connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = FULL")
+            connection.executescript(";".join(LAYOUT))
         draft._migrate()
         with draft.writing() as catalogue:
             catalogue.set(**state)

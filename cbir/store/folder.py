@@ -30,7 +30,7 @@ _OWN_NAMES = (
     _LOCK,
     _STAGING,
 )
-_KEPT_BY_REPLACEMENTS = ("scope", "effort", "budget")
+_KEPT_BY_REPLACEMENTS = ("scope", "effort", "budget", "doubts")
 
 log = logging.getLogger("cbir")
 
@@ -118,13 +118,21 @@ class Store:
             staged.close()
         return None
 
-    def stage(self, settings: Settings) -> "Store":
-        """An empty index inside this one, to fill and then `adopt`. Its ids go on from this one's."""
+    def stage(self, settings: Settings, folder: Path | None = None) -> "Store":
+        """An empty successor to fill, by default inside this index, to `adopt`. Its ids go on from this one's."""
         self.discard_staged()
         with self.reading() as catalogue:
             state = {key: value for key, value in catalogue.state().items() if key in _KEPT_BY_REPLACEMENTS}
             last_id = catalogue.last_id()
-        return Store.create(self.folder / _STAGING, {**state, "settings": asdict(settings), "ids_after": last_id})
+        state |= {"settings": asdict(settings), "ids_after": last_id}
+        return Store.create(folder or self.folder / _STAGING, state)
+
+    def take_models_of(self, other: "Store") -> None:
+        with other.reading() as catalogue:
+            models = [asset for asset in catalogue.all_assets() if asset[0] != RECIPE_ASSETS]
+        with self.writing() as catalogue:
+            for model in models:
+                catalogue.put_asset(*model)
 
     def discard_staged(self) -> None:
         if _holds_only_index_files(self.folder / _STAGING):
@@ -132,11 +140,6 @@ class Store:
 
     def adopt(self, staged: "Store") -> None:
         """Become the staged index. A crash at any point leaves the old content or the new, whole."""
-        with self.reading() as catalogue:
-            models = [asset for asset in catalogue.all_assets() if asset[0] != RECIPE_ASSETS]
-        with staged.writing() as catalogue:
-            for model in models:
-                catalogue.put_asset(*model)
         (self.folder / _SEGMENTS).mkdir(exist_ok=True)
         for file in (staged.folder / _SEGMENTS).glob("*"):
             os.replace(file, self.folder / _SEGMENTS / file.name)

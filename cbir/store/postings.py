@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cbir.store.snapshot import Snapshot
 
 # These bound the memory that building one segment takes.
-_MOST_PICTURES, _MOST_FEATURES = 32_768, 16_000_000
+MOST_PICTURES, MOST_FEATURES = 32_768, 16_000_000
 _SMALL_FEATURES = 250_000  # below this a segment's fixed bytes matter, and rebuilding it is quick
 _MERGE_RATIO = 4
 _MOST_MASKED_SHARE = 0.1
@@ -40,7 +40,7 @@ class _Span(NamedTuple):
 
     def joined(self, later: _Span) -> _Span | None:
         pictures, features = self.pictures + later.pictures, self.features + later.features
-        fits = pictures <= _MOST_PICTURES and features <= _MOST_FEATURES
+        fits = pictures <= MOST_PICTURES and features <= MOST_FEATURES
         return _Span(self.after, later.last, pictures, features, True) if fits else None
 
 

@@ -18,6 +18,7 @@ SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("ap
 SLOT_SHIFT, NUMBER_SHIFT = 48, 32
 
 _BITS = 64
+_HEADER_BYTES = 320
 _RECORDS_A_BATCH = 1024
 
 
@@ -78,6 +79,11 @@ class Segment:
         else:  # FAISS cannot open such a name, and so cannot map it
             postings = faiss.deserialize_index_binary(np.fromfile(postings_file, np.uint8))
         return cls(postings, np.asarray(np.load(summaries_file, mmap_mode="r")))
+
+
+def segment_bytes(pictures: int, features: int, words: int, used_words: int) -> int:
+    """The size of such a segment's files: a code and an id for each feature, and the lists' lengths, sparse or not."""
+    return _HEADER_BYTES + pictures * SUMMARY.itemsize + 16 * features + min(8 * words, 16 * used_words)
 
 
 def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> None:
