@@ -5,9 +5,11 @@ python scripts/benchmark_classify.py [objects] [svc] [categories]
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from sklearn.svm import SVC
 
 import cbir
@@ -41,31 +43,35 @@ def search_auc(found, positives):
     return area_under_curve(scores[is_positive], scores[~is_positive])
 
 
+def save_crops(split, folder):
+    folder.mkdir()
+    crops = (load_picture(path, box=box).pixels for path in split.positives for box in split.boxes[path])
+    for number, pixels in enumerate(crops):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    return folder
+
+
 def objects(scratch):
-    rows, boxes = [], DATA / "objects" / "boxes.csv"
+    accuracies, costs, boxes = [], [], DATA / "objects" / "boxes.csv"
     for name in OBJECTS:
         split = object_split(name)
         with cbir.Index.create(scratch / name) as index:
             index.add(*split.test_positives, *split.test_negatives, workers=1)
-            report, training = timed(
-                index.objects.train, name, split.positives, split.negatives, boxes=boxes, workers=1
-            )
-            found = index.objects.find(name, top=len(index))
-            finding = cpu_time(index.objects.find, [name] * 5) / len(index) / unit_b()
-            overlaps = [
-                max(overlap(s.region, box) for box in split.boxes[s.path]) for s in found if s.path in split.boxes
-            ]
-            index.objects.train("drawn", split.positives, boxes=boxes, workers=1)
-            drawn = index.objects.find("drawn", top=len(index))
-        accuracy = search_auc(found, split.test_positives), search_auc(drawn, split.test_positives)
-        rows.append(
-            (
-                *(name, *(f"{auc:.3f}" for auc in accuracy), f"{np.mean(overlaps):.2f}", report.threshold),
-                *(f"{training:.0f} B", f"{finding:.4f} B", format_size(report.bytes)),
-            )
-        )
-    headers = "Object", "AUC", "AUC, no `--negative`", "Region IoU", "Threshold", "Training", "Find, a picture", "Model"
-    print_markdown(headers, rows)
+            train = partial(index.objects.train, workers=1)
+            report, training = timed(train, "boxed", split.positives, split.negatives, boxes=boxes)
+            finding = cpu_time(index.objects.find, ["boxed"] * 5) / len(index) / unit_b()
+            train("whole", split.positives, split.negatives)
+            train("cropped", save_crops(split, scratch / f"{name} crops"), split.negatives)
+            train("drawn", split.positives, boxes=boxes)
+            found = [index.objects.find(model, top=len(index)) for model in ("boxed", "whole", "cropped", "drawn")]
+        overlaps = [
+            max(overlap(s.region, box) for box in split.boxes[s.path]) for s in found[0] if s.path in split.boxes
+        ]
+        aucs = [f"{search_auc(each, split.test_positives):.3f}" for each in found]
+        accuracies.append((name, *aucs, f"{np.mean(overlaps):.2f}"))
+        costs.append((name, report.threshold, f"{training:.0f} B", f"{finding:.4f} B", format_size(report.bytes)))
+    print_markdown(("AUC", "With `--boxes`", "No boxes", "Cropped files", "No `--negative`", "Region IoU"), accuracies)
+    print_markdown(("Object", "Threshold picked", "Training", "Finding, a picture", "Model"), costs)
 
 
 def stored_descriptors(split, positives, negatives, count):

@@ -4,7 +4,7 @@
 
 literal   accuracy against density, by measure and by sampler, with the paper's recipe (figures 2 and 5)
 best      the same with the default recipe of `cbir category train`
-grids     coarser grids of colour patches
+grids     grids of colour patches that are coarser than 64 × 64
 detector  SIFT keypoints in place of the grid
 reasons   other estimates of p(b|a), widths of soft assignment, and kernels
 maps      saliency maps (figures 3 and 6)
@@ -133,7 +133,7 @@ def grids(study):
         return study.exact(study.count("scenes8", seed, recipe, [Trial("contextual")], sizes))
 
     rows = []
-    for side in (8,) if study.options.quick else (8, 16, 32, 64):
+    for side in (8,) if study.options.quick else (8, 16, 32):
         sizes = [side**2 // part for part in (8, 4, 2)]
         curves = study.over_splits(f"grid-{side}", functools.partial(compute, side, sizes))
         rows.append((f"{side} × {side}", *map(spread, curves["contextual"].T)))

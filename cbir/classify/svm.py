@@ -4,6 +4,7 @@ Training is linear in the kernel values, so using the SVM is one matrix product,
 product. It is kept as plain arrays, and only training needs scikit-learn.
 """
 
+import functools
 import warnings
 from dataclasses import dataclass
 
@@ -32,11 +33,15 @@ class Kernel:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Points × landmarks."""
-        points, gamma = np.asarray(points, f32), f32(self.gamma)
-        values = (points * (2 * gamma)) @ self.landmarks.T
-        values -= gamma * np.einsum("ij,ij->i", points, points)[:, None]
-        values -= gamma * np.einsum("ij,ij->i", self.landmarks, self.landmarks)
+        squares = np.einsum("ij,ij->i", points, points)[:, None]
+        values = np.hstack([points, squares, np.ones_like(squares)], dtype=f32) @ self._planes
         return np.exp(values, out=values)
+
+    @functools.cached_property
+    def _planes(self) -> np.ndarray:
+        """With |x|² and 1 after each point, one product gives the whole exponent."""
+        squares = np.einsum("ij,ij->i", self.landmarks, self.landmarks)
+        return f32(self.gamma) * np.vstack([2 * self.landmarks.T, -np.ones_like(squares), -squares])
 
     def nystroem(self) -> np.ndarray:
         """Takes kernel values to the space in which the kernel is a dot product."""
@@ -53,11 +58,7 @@ class Svm:
     def margins(self, points: np.ndarray) -> np.ndarray:
         """Points × classes: positive where a point is taken for that class rather than the others."""
         starts = range(0, len(points) or 1, _ROWS_A_BLOCK)
-        return np.concatenate([self.margins_at(self.kernel(points[i : i + _ROWS_A_BLOCK])) for i in starts])
-
-    def margins_at(self, values: np.ndarray) -> np.ndarray:
-        """The margins of points whose kernel values are known."""
-        return values @ self.weights + self.bias
+        return np.concatenate([self.kernel(points[i : i + _ROWS_A_BLOCK]) @ self.weights for i in starts]) + self.bias
 
     def to_arrays(self, name: str) -> dict[str, np.ndarray]:
         return {
