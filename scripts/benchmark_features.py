@@ -10,7 +10,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import cbir
@@ -23,52 +22,36 @@ from cbir.indexing.learning import learn_recipe, learn_statistics
 from cbir.indexing.workers import Workers, one_thread
 from cbir.saliency import MEASURES
 from cbir.selection import select, survives
+from cbir.settings import PICTURE_SIZE
 from cbir.store.catalogue import NewPicture
 from cbir.store.recipes import save_recipe
 from common import DATA, cpu_seconds, cpu_time, groups, pictures, print_markdown, retrieval_scores, searcher, unit_b
+from matching import PAIRS, correct_matches, opencv_features, our_features
 
 ONE_WORKER = Workers(1)
 CAPS = 512, 128
 
 
-def opencv_sift(pixels, count=1000):
-    points, descriptors = cv2.SIFT_create(count).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
-    return np.float32([point.pt for point in points]) + 0.5, descriptors
-
-
-def strongest_surf(pixels, count=1000):
-    found = get_extractor("surf").detect(pixels, 640)
-    rows = np.argsort(-found.strength)[:count]
-    return found.xy[rows], found.describe(rows)[0]
-
-
-def correct_matches(first, second, homography):
-    """Those that pass Lowe's ratio test at 0.8, and land within 3 pixels of where they should."""
-    pairs = cv2.BFMatcher().knnMatch(first[1], second[1], k=2)
-    a, b = np.array([(m.queryIdx, m.trainIdx) for m, rival in pairs if m.distance < 0.8 * rival.distance]).T
-    expected = cv2.perspectiveTransform(first[0][None, a] - 0.5, homography)[0] + 0.5
-    return int((np.linalg.norm(expected - second[0][b], axis=1) < 3).sum())
-
-
 def affine_matches(extract):
-    """The correct matches from picture 1 to pictures 2, 3 and 4 of each affine scene, at full size."""
-    counts = []
-    for scene in sorted(path for path in (DATA / "affine").iterdir() if path.is_dir()):
-        first, *others = (extract(load_picture(path, 2000).pixels) for path in sorted(scene.glob("img*")))
-        for number, other in enumerate(others, start=2):
-            counts.append(correct_matches(first, other, np.loadtxt(scene / f"H1to{number}p.txt")))
-    return np.array(counts)
+    """The correct matches from picture 1 to pictures 2, 3 and 4 of each affine scene."""
+    scenes = dict.fromkeys(scene for scene, _ in PAIRS)
+    return np.array([correct_matches(extract, scene, second) for scene in scenes for second in (2, 3, 4)])
+
+
+def detect_and_describe(pixels):
+    found = get_extractor("surf").detect(pixels, PICTURE_SIZE)
+    return found.describe(np.argsort(-found.strength)[:512])
 
 
 def surf_targets(photos):
-    ours, theirs = affine_matches(strongest_surf), affine_matches(opencv_sift)
+    ours, theirs = affine_matches(our_features("surf")), affine_matches(opencv_features)
     share = f"{ours.sum() / theirs.sum():.0%} ({ours.sum()} of {theirs.sum()}; worst pair {min(ours / theirs):.0%})"
-    cost = cpu_time(lambda pixels: strongest_surf(pixels, 512), photos) / unit_b()
+    cost = cpu_time(detect_and_describe, photos) / unit_b()
     with tempfile.TemporaryDirectory() as folder, cbir.Index.create(folder, cbir.Settings("surf")) as index:
         index.add(DATA / "ukbench", workers=1)
         score = retrieval_scores("ukbench", searcher(index)).mean()
     rows = [
-        ("Correct matches, as a share of OpenCV SIFT's", "80%", share),
+        ("Correct matches, as a share of OpenCV's RootSIFT", "80%", share),
         ("Detection and 512 descriptors", "0.15 B", f"{cost:.3f} B"),
         ("UKBench N-S", "3.85", f"{score:.3f}"),
     ]

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmark_features import affine_matches, correct_matches, opencv_sift, strongest_surf
 from cbir.errors import UsageError
 from cbir.features import EXTRACTORS, get_extractor, surf
 from cbir.images import load_picture
 from cbir.vocabulary import shipped_vocabulary
+from matching import PAIRS, correct_matches, opencv_features, our_features
 from support import needs_shared_data, painting
 
 ASTRONAUT = load_picture(str(resources.files("skimage") / "data" / "astronaut.png")).pixels
@@ -105,17 +105,24 @@ def test_surf_finds_nothing_in_a_flat_picture():
     assert len(described("surf", np.full((200, 200, 3), 255, np.uint8))[0]) == 0
 
 
-def test_surf_matches_a_turned_and_shrunk_picture():
-    """Upright box filters are at their worst near 45°."""
-    warp = np.vstack([cv2.getRotationMatrix2D((256, 256), 35, 0.8), [0, 0, 1]])
-    other = cv2.warpPerspective(ASTRONAUT, warp, (512, 512))
-    ours, theirs = (correct_matches(find(ASTRONAUT), find(other), warp) for find in (strongest_surf, opencv_sift))
-    assert ours > 0.5 * theirs > 200
+@pytest.mark.parametrize("degrees", [35, 90, 200])
+def test_surf_follows_a_turned_and_shrunk_picture(degrees):
+    warp = cv2.getRotationMatrix2D((256, 256), -degrees, 0.8)
+    before, descriptors, angles = described("surf", ASTRONAUT)
+    after, others, turned = described("surf", cv2.warpAffine(ASTRONAUT, warp, (512, 512)))
+    nearest = (descriptors @ others.T).argmax(axis=1)
+    right = np.linalg.norm(cv2.transform(before.xy[None] - 0.5, warp)[0] + 0.5 - after.xy[nearest], axis=1) < 3
+    assert right.sum() > 300
+    assert np.median(np.degrees(turned[nearest] - angles)[right] % 360) == pytest.approx(degrees, abs=3)
+    assert np.median((after.scale[nearest] / before.scale)[right]) == pytest.approx(0.8, abs=0.06)
 
 
 @needs_shared_data
 def test_surf_matches_on_the_affine_pairs():
-    assert affine_matches(strongest_surf).sum() >= 0.8 * affine_matches(opencv_sift).sum()
+    ours, theirs = (
+        sum(correct_matches(find, *pair) for pair in PAIRS) for find in (our_features("surf"), opencv_features)
+    )
+    assert ours >= 0.8 * theirs
 
 
 def test_mirrored_surf_descriptors_are_those_of_the_mirrored_picture():
