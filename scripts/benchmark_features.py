@@ -124,7 +124,7 @@ def pruned_copy(index, folder, recipe):
             kept = survives(record.ranks, record.features["saliency"], recipe.settings)
             target.add([NewPicture(entry.path, entry.stat, entry.digest, record.subset(kept))])
     with copy.store.locked():
-        copy.store.settle()
+        copy.store.postings.settle()
     return copy
 
 
