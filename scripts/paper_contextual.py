@@ -111,7 +111,7 @@ def _report_curves(study, recipe, compute):
         "measures": {trial.name: trial.name for trial in study.measures},
         "samplers": {"weighted": "contextual", "sorted": "sorted", "sequential": "sequential"},
     }
-    with panels(2, 2) as (figure, axes):
+    with panels(2, 2, (4.5, 2.9)) as (figure, axes):
         for column, name in enumerate(SETS):
             curves = study.over_splits(f"{recipe}-{name}", functools.partial(compute, name))
             rows = [(trial, *map(spread, curve.T)) for trial, curve in curves.items() if trial != "all"]
@@ -123,7 +123,8 @@ def _report_curves(study, recipe, compute):
                 panel.set(title=f"{name}: {title}", xscale="log", xlabel="Patches sampled", ylabel="Accuracy, %")
                 panel.set_xticks(sizes, map(str, sizes))
                 panel.minorticks_off()
-                panel.legend(loc="lower right")
+        for panel in axes[1::2]:
+            panel.legend(loc="center left", bbox_to_anchor=(1, 0.5))
         save_figure(figure, study.options.out / f"contextual-{recipe}.png")
 
 

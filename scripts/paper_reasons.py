@@ -47,6 +47,14 @@ def _lift(counts):
     return _pairs(counts) / (counts.sum(axis=0) / counts.sum()).clip(1e-9)
 
 
+def _one_a_word(candidates, channel):
+    """No context at all: a random patch of each word, then the rest. Sequential sampling also takes one a word."""
+    order = np.random.default_rng(0).permutation(len(candidates))
+    weights = np.zeros(len(candidates), np.uint8)
+    weights[order[np.unique(candidates.assignment.words[order], return_index=True)[1]]] = 255
+    return weights
+
+
 READINGS = [
     Trial("uniform", "uniform"),
     Trial("contextual"),
@@ -56,4 +64,5 @@ READINGS = [
     Trial("pairs of patches", weights=_from_table(_pairs)),
     Trial("pairs of patches, over p(b)", weights=_from_table(_lift)),
     Trial("sequential", sampling="sequential"),
+    Trial("one patch a word", weights=_one_a_word),
 ]
