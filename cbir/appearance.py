@@ -62,6 +62,8 @@ def describe_appearance(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray
 def likeness(query: np.ndarray, stored: np.ndarray) -> np.ndarray:
     """A factor for each row of `stored`, which ends with an appearance: 1 for the same, falling steeply to 0."""
     cosines = np.empty((2, len(stored)), f32)
+    stored = stored.view()
+    stored.flags.writeable = False  # as when it is mapped, so that one compiled kernel serves both
     _cosines(query.copy(), stored, cosines)
     return ((cosines[0] + f32(0.02)) / f32(1.02)) ** f32(_COLOUR_POWER) * np.exp(f32(_TEXTURE_GAIN) * (cosines[1] - 1))
 

@@ -75,11 +75,22 @@ def measure(index, root, additions):
     return column | {"adding 10 pictures, with the rescan": f"{added.cpu / b:.1f} B, {added.memory / 1e6:.0f} MB"}
 
 
-def among_distractors(scratch):
+def among_distractors(scratch, size):
     index = cbir.Index.create(scratch / "everything")
     index.add(*(DATA / name for name in ("ukbench", "holidays", "scenes8", "pascal01", "objects", "affine")))
-    scores = [retrieval_scores(name, searcher(index)).mean() for name in ("ukbench", "holidays")]
-    print(f"Among all {len(index):,} shared photos: N-S {scores[0]:.3f}, Holidays mAP {scores[1]:.3f}")
+
+    def report(others):
+        scores = [retrieval_scores(name, searcher(index)).mean() for name in ("ukbench", "holidays")]
+        print(f"Among {len(index):,} {others}: N-S {scores[0]:.3f}, Holidays mAP {scores[1]:.3f}")
+
+    report("real photos")
+    unrelated = [entry.id for entry in index.pictures() if "ukbench" not in entry.path and "holidays" not in entry.path]
+    with index.store.reading() as catalogue:
+        records = list(catalogue.records_by_id(unrelated).values())
+    (root := scratch / "distractors").mkdir()
+    grow(index, records, root, max(size, len(index)))
+    index.add(root)
+    report("with stand-ins made from the unrelated photos")
 
 
 def workers_speedup(scratch):
@@ -108,7 +119,8 @@ def main():
             grow(index, records, root, size)
             columns.append(measure(index, root, additions))
         print_markdown(("", *(f"{n:,}" for n in sizes)), [(key, *(c[key] for c in columns)) for key in columns[0]])
-        among_distractors(scratch)
+        shutil.rmtree(index.folder)
+        among_distractors(scratch, sizes[-1])
         workers_speedup(scratch)
 
 

@@ -48,7 +48,7 @@ def stages(index):
     features = np.mean([len(rows) for rows in descriptors])
     with index.store.reading() as catalogue:
         records = dict(catalogue.records())
-    ranker = Ranker(view.snapshot, view.recipe, lambda slots: [records[i] for i in view.snapshot.ids[slots]])
+    ranker = Ranker(view.snapshot, view.recipe, lambda slots: {s: records[view.snapshot.ids[s]] for s in slots})
     queries = [extract_query(picture, view.recipe, view.effort) for picture in loaded]
     pyramid = 640 * 480 * 4 * 6 * 4 / 3
     rows = [

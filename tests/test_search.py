@@ -6,6 +6,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import cbir
+from cbir.search import ranking
 from common import DATA, retrieval_scores, searcher
 from copies import COPIES, jpeg
 from support import names, needs_shared_data, paint, painting
@@ -61,11 +62,11 @@ def test_an_unrelated_picture_has_no_match(photo_index):
     assert [len(photo_index.query(painting(seed), verified_only=True)) for seed in range(10)] == [0] * 10
 
 
-@pytest.mark.parametrize("ranking", ["votes", "bof"])
-def test_an_index_of_one_picture_finds_it(tmp_path, ranking):
+@pytest.mark.parametrize("method", ["votes", "bof"])
+def test_an_index_of_one_picture_finds_it(tmp_path, method):
     index = cbir.Index.create(tmp_path / "index")
     index.add(*paint(tmp_path, [1]))
-    (only,) = index.query(painting(1), ranking=ranking)
+    (only,) = index.query(painting(1), ranking=method)
     assert only.verified
     assert only.score > 0.3
 
@@ -101,6 +102,20 @@ def test_bof_is_the_tfidf_cosine(photos, photo_index):
     for result in photo_index.query(photos / "coins.png", ranking="bof"):
         expected = sum(weight * asked.get(word, 0) for word, weight in vector(bags[result.id]).items())
         assert result.score == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_large_collection_is_searched_in_two_steps_with_the_same_outcome(tmp_path, monkeypatch):
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(*paint(tmp_path, range(60)))
+    index.remove(tmp_path / "59.jpg")
+    queries = [painting(7).crop((40, 40, 200, 160)), ImageOps.mirror(painting(8)), painting(9).convert("L")]
+    expected = [index.query(query)[0] for query in queries]
+    for name, value in {"_LARGE_FEATURES": 0, "_POSTINGS": 1500, "_MIRRORED_POSTINGS": 300}.items():
+        monkeypatch.setattr(ranking, name, value)
+    for query, best in zip(queries, expected, strict=True):
+        answer = index.query(query, top=100, effort=cbir.Effort(shortlist=4))
+        assert (answer[0].path, answer[0].verified, len(answer)) == (best.path, True, 59)
+        assert np.abs(np.subtract(answer[0].region, best.region)).max() < 2
 
 
 @needs_shared_data

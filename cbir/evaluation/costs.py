@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -27,8 +28,8 @@ from cbir.store.sizing import Sizer
 
 _SIZED_PICTURES = 4000
 _TIMED_PICTURES = 24
-_TRIAL_FEATURES = 8_000_000  # in the largest index that is built to be timed
-_THIN_CAP = 32
+_TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
+_TRIAL_CAPS = (16, 128)
 _PICTURES_A_COMMIT = 2000
 
 
@@ -58,32 +59,34 @@ class Storage:
 
 
 class Speed:
-    """Times real queries on trial indexes, of few and many features, and of few and many pictures.
+    """Times real queries on trial indexes, with few and many features a picture, and interpolates between them.
 
-    The cost of a query is close to linear in both, so every other case is read off those four.
+    They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
+    is by then close to linear.
     """
 
     def __init__(self, pool: Pool, storage: Storage, scratch: Path) -> None:
         self._pool, self._storage, self._scratch = pool, storage, scratch
         self._timed = sorted(pool.paths, key=shuffled)[:_TIMED_PICTURES]
         loosest = pool.recipes[0].settings
-        self._levels = replace(loosest, max_features=min(_THIN_CAP, loosest.max_features or _THIN_CAP)), loosest
+        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
+        self._levels = [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
         self._densities = [pool.mean_features(level) for level in self._levels]
-        most = min(storage.pictures, int(_TRIAL_FEATURES / max(self._densities[1], 256)))
-        # Two sizes that are close together would extrapolate only noise.
-        self._sizes = [most] if most == storage.pictures else [most // 16, most]
+        most = min(storage.pictures, int(_TRIAL_FEATURES / max(self._densities[-1], 256)))
+        self._sizes = [most] if most == storage.pictures else [most // 2, most]
         self._trial = functools.cache(self._build_trial)
         self._times = functools.cache(self._time_trials)
 
     def query_ms(self, settings: Settings, effort: Effort) -> float:
         density = self._storage.size(settings)[0] / self._storage.pictures
-        times = [_line(self._densities, pair, density) for pair in self._times(effort)]
-        return _line(self._sizes, times, self._storage.pictures)
+        times = [np.interp(density, self._densities, np.maximum.accumulate(row)) for row in self._times(effort)]
+        growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
+        return float(times[-1] + growth * (self._storage.pictures - self._sizes[-1]))
 
     def memory(self, settings: Settings) -> int:
         """The program's own, measured, and the segments, which queries soon touch all over."""
         sizer, trial = self._storage.sizer, self._sizes[-1]
-        measured = sizer.mapped_bytes(trial, round(trial * self._densities[1]))
+        measured = sizer.mapped_bytes(trial, round(trial * self._densities[-1]))
         wanted = sizer.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
         return self.usage.memory + wanted - measured
 
@@ -99,7 +102,7 @@ class Speed:
     @functools.cached_property
     def usage(self) -> Usage:
         self._times(Effort())  # compiles
-        return measure_usage(self._trial(self._sizes[-1], self._levels[1]).folder, self._timed)
+        return measure_usage(self._trial(self._sizes[-1], self._levels[-1]).folder, self._timed)
 
     def _time_trials(self, effort: Effort) -> list[list[float]]:
         return [
@@ -123,10 +126,3 @@ def index_of(records: Iterable[Record], recipe: Recipe, folder: Path) -> Store:
             catalogue.add(part)
     store.postings.settle()
     return store
-
-
-def _line(xs: Sequence[float], ys: Sequence[float], x: float) -> float:
-    """Through the first and last points, or level where noise would make it fall."""
-    if xs[-1] <= xs[0] or ys[-1] <= ys[0]:
-        return float(np.mean(ys))
-    return ys[0] + (ys[-1] - ys[0]) * (x - xs[0]) / (xs[-1] - xs[0])

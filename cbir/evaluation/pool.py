@@ -66,7 +66,7 @@ class Pool:
         return Ranker(
             _Masked(self._searched[1], self._kept(settings)),
             self.recipes[variant],
-            lambda slots: [pruned(records[slot], settings) for slot in slots],
+            lambda slots: {slot: pruned(records[slot], settings) for slot in slots},
         )
 
     def _kept(self, settings: Settings) -> np.ndarray:
@@ -90,10 +90,11 @@ class _Remembering(Snapshot):
         self._hits: dict[int, Hits] = {}
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> Hits:
-        if id(words) not in self._hits:
-            self._hits[id(words)] = super().search(words, signatures, radius)
-            weakref.finalize(words, self._hits.pop, id(words))
-        return self._hits[id(words)]
+        key = id(words)
+        if key not in self._hits:
+            self._hits[key] = super().search(words, signatures, radius)
+            weakref.finalize(words, self._hits.pop, key)
+        return self._hits[key]
 
 
 class _Masked(Snapshot):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -99,11 +99,13 @@ class Searcher:
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
         return Answer(name, results, 1000 * (time.perf_counter() - started))
 
-    def _records(self, snapshot: Snapshot, slots: Sequence[int]) -> Iterable[Record]:
+    def _records(self, snapshot: Snapshot, slots: Sequence[int]) -> dict[int, Record]:
         if not slots:
-            return ()
+            return {}
+        ids = snapshot.ids[slots].tolist()
         with self._store.reading() as catalogue:
-            return catalogue.records_by_id(snapshot.ids[slots].tolist()).values()
+            records = catalogue.records_by_id(ids)
+        return {slot: records[id_] for slot, id_ in zip(slots, ids, strict=True) if id_ in records}
 
 
 def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:

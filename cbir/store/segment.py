@@ -1,6 +1,7 @@
 """An immutable inverted file over some pictures, with what a query needs to know of each."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -49,9 +50,11 @@ class Segment:
     @property
     def rows(self) -> np.ndarray:
         """The summaries as contiguous bytes, which a kernel reads much faster than one strided field."""
-        rows = self.summaries.view(np.int8).reshape(-1, SUMMARY.itemsize)
-        rows.flags.writeable = False  # as when it is mapped, so that one compiled kernel serves both
-        return rows
+        return self.summaries.view(np.int8).reshape(-1, SUMMARY.itemsize)
+
+    @functools.cached_property
+    def list_lengths(self) -> np.ndarray:
+        return np.fromiter(map(self.postings.invlists.list_size, range(self.postings.nlist)), np.int64)
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""

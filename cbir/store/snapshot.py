@@ -1,5 +1,6 @@
 """The searchable pictures at one moment: several segments seen as one, less the removed pictures."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -51,6 +52,15 @@ class Snapshot:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @functools.cached_property
+    def total_features(self) -> int:
+        return int(self.feature_counts[self.live].sum())
+
+    @functools.cached_property
+    def list_lengths(self) -> np.ndarray:
+        """How many postings a search of each word reads."""
+        return np.sum([segment.list_lengths for segment in self.segments], axis=0)
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> Hits:
         parts, first_slot = [], 0
