@@ -1,7 +1,7 @@
 """Measure the extractors, measures and samplers, and print the tables of docs/features.md.
 
 python scripts/benchmark_features.py targets    # about a minute
-python scripts/benchmark_features.py table      # about 20 minutes
+python scripts/benchmark_features.py table      # about 16 minutes
 """
 
 import argparse
@@ -15,13 +15,14 @@ import numpy as np
 import cbir
 from cbir.arrays import pack_arrays
 from cbir.evaluation.metrics import average_precision, ns_score, precision_at
-from cbir.extraction import choose_features, warm_up
+from cbir.extraction import choose_features, pruned, warm_up
 from cbir.features import EXTRACTORS, get_extractor
 from cbir.images import load_picture
 from cbir.indexing.learning import learn_recipe, learn_statistics
 from cbir.indexing.workers import Workers, one_thread
+from cbir.recipe import check_settings
 from cbir.saliency import MEASURES
-from cbir.selection import select, survives
+from cbir.selection import select
 from cbir.settings import PICTURE_SIZE
 from cbir.store.catalogue import NewPicture
 from cbir.store.recipes import save_recipe
@@ -121,23 +122,22 @@ def pruned_copy(index, folder, recipe):
     copy = empty_index(folder, recipe)
     with index.store.reading() as source, copy.store.writing() as target:
         for entry, (_, record) in zip(source.entries(), source.records(), strict=True):
-            kept = survives(record.ranks, record.features["saliency"], recipe.settings)
-            target.add([NewPicture(entry.path, entry.stat, entry.digest, record.subset(kept))])
+            target.add([NewPicture(entry.path, entry.stat, entry.digest, pruned(record, recipe.settings))])
     with copy.store.locked():
         copy.store.postings.settle()
     return copy
 
 
-def query_score(index, name, query):
+def query_score(index, name, query, ranking):
     group = subset(name)[0]
-    ranked = searcher(index)(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)))
+    ranked = searcher(index, ranking=ranking)(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)))
     relevant = [group[path] == group[query] for path in ranked if path != query or name == "ukbench"]
     if name == "holidays":
         return average_precision(relevant, list(group.values()).count(group[query]) - 1)
     return ns_score(relevant) if name == "ukbench" else precision_at(relevant, 10)
 
 
-def evaluate(settings, name):
+def evaluate(settings, name, ranking):
     """The CPU seconds to index a picture; and for each cap, the queries' scores, their seconds, and the bytes."""
     (group, queries), recipe = subset(name), recipe_for(settings, name)
     warm_up(recipe)
@@ -150,14 +150,14 @@ def evaluate(settings, name):
         for each in (index, pruned_copy(index, Path(folder, "pruned"), strict)):
             each.query(queries[0])
             started = cpu_seconds()
-            scores = np.array([query_score(each, name, query) for query in queries])
+            scores = np.array([query_score(each, name, query, ranking) for query in queries])
             results.append((scores, (cpu_seconds() - started) / len(queries), each.info().bytes / len(group)))
             each.close()
     return indexing, results
 
 
-def table_row(settings, errors):
-    measured = {name: evaluate(settings, name) for name in ("ukbench", "holidays", "scenes8")}
+def table_row(settings, ranking, errors):
+    measured = {name: evaluate(settings, name, ranking) for name in ("ukbench", "holidays", "scenes8")}
     cells = []
     for name, (_, results) in measured.items():
         cells.append(" / ".join(f"{scores.mean():.{2 if name == 'ukbench' else 3}f}" for scores, _, _ in results))
@@ -168,11 +168,11 @@ def table_row(settings, errors):
     return settings.features, settings.saliency, *cells, sizes, f"{indexing / unit_b():.2f}", queries
 
 
-def table(features, measures):
+def table(features, measures, ranking):
     errors = {}
     headers = "Features", "Measure", "N-S", "Holidays mAP", "scenes8 P@10", "kB a picture", "Index, B", "Query, B"
     choices = [cbir.Settings(name, measure, max_features=CAPS[0]) for name in features for measure in measures]
-    print_markdown(headers, [table_row(settings, errors) for settings in choices])
+    print_markdown(headers, [table_row(settings, ranking, errors) for settings in choices])
     print("Standard errors:", ", ".join(f"{name} {min(e):.3f} to {max(e):.3f}" for name, e in errors.items()))
 
 
@@ -181,10 +181,13 @@ def main():
     parser.add_argument("part", choices=("targets", "table"))
     parser.add_argument("--features", nargs="+", default=list(EXTRACTORS))
     parser.add_argument("--saliency", nargs="+", default=list(MEASURES), help="may include module:function")
+    parser.add_argument("--ranking", help="instead of each feature's default")
     arguments = parser.parse_args()
+    for measure in arguments.saliency:
+        check_settings(cbir.Settings(saliency=measure))
     print(f"B = {1000 * unit_b():.0f} ms\n")
     with one_thread():
-        targets() if arguments.part == "targets" else table(arguments.features, arguments.saliency)
+        targets() if arguments.part == "targets" else table(arguments.features, arguments.saliency, arguments.ranking)
 
 
 if __name__ == "__main__":
