@@ -101,37 +101,49 @@ def plant(originals, folder):
 
 
 def report(found, planted, scored):
-    """A pair is right if one is the other's planted copy. Duplicates that the sets already held count as wrong."""
-    source = lambda path: planted.get(path, [path])[0]  # noqa: E731
+    """Over the pairs within each group. A pair is right if it is a picture and its planted copy."""
     members = [[copy.path for copy in group.pictures] for group in found]
-    pairs = [pair for paths in members for pair in itertools.combinations(paths, 2) if {*map(source, pair)} & scored]
-    right = {path for pair in pairs if source(pair[0]) == source(pair[1]) for path in pair if path in planted}
-    wrong = [pair for pair in pairs if source(pair[0]) != source(pair[1])]
+    sources = [[planted[path][0] if path in planted else path for path in paths] for paths in members]
+    pairs = [pair for paths in sources for pair in itertools.combinations(sorted(paths), 2) if scored & {*pair}]
+    right = {first for first, second in pairs if first == second}
     best = {path: paths[0] for paths in members for path in paths}
     rows = []
     for kind in [*CHANGES, "all"]:
         copies = [path for path, (original, own) in planted.items() if original in scored and kind in (own, "all")]
-        hits = [path for path in copies if path in right]
+        hits = [path for path in copies if planted[path][0] in right]
         original_is_best = np.mean([best[path] not in planted for path in hits])
         rows.append((kind, len(copies), f"{len(hits) / len(copies):.3f}", f"{original_is_best:.3f}"))
     print_markdown(("Copy", "Planted", "Recall", "Original named best"), rows)
-    print(f"Precision {len(right) / len(pairs):.4f}: {len(wrong)} of {len(pairs):,} pairs were not planted, from:")
-    for pair in sorted({tuple(sorted(map(source, pair))) for pair in wrong}):
-        print("   ", *(Path(path).relative_to(DATA) for path in pair))
+
+    existing = Path(__file__).with_name("existing_duplicates.txt").read_text().splitlines()
+    unplanted = [" ".join(Path(p).relative_to(DATA).as_posix() for p in pair) for pair in pairs if pair[0] != pair[1]]
+    wrong = [pair for pair in unplanted if pair not in existing]
+    views = {path for path in right if Path(path).relative_to(DATA).parts[0] in SETS[:2]}
+    counts = {
+        "UKBench and Holidays": (len(views), sum(any(name in pair for name in SETS[:2]) for pair in unplanted)),
+        "All sets, without the duplicates that they already held": (len(right), len(wrong)),
+        "All sets, counting those as wrong": (len(right), len(unplanted)),
+    }
+    rows = [(name, good, bad, f"{good / (good + bad):.3f}") for name, (good, bad) in counts.items()]
+    print_markdown(("Pairs among", "Right", "Wrong", "Precision"), rows)
+    print("The wrong pairs come from:", *sorted(set(wrong)), sep="\n    ")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pictures", type=int, default=10_000, help="the collection's size, with the copies")
     parser.add_argument("--keep", type=Path, help="keep the copies and the index here, for another run of that size")
+    parser.add_argument("--features", default=cbir.Settings.features)
+    parser.add_argument("--max-features", type=int, default=cbir.Settings.max_features)
     arguments = parser.parse_args()
+    settings = cbir.Settings(features=arguments.features, max_features=arguments.max_features)
     tuning, held_out = halves()
     step = max(1, round(10_000 / arguments.pictures))
     originals = held_out[::step] + tuning[::step]
     with tempfile.TemporaryDirectory() as name:
         folder = (arguments.keep or Path(name)).resolve()
         planted = plant(originals[: arguments.pictures - len(originals)], folder / "copies")
-        index = cbir.Index.create(folder / "index", exist_ok=True)
+        index = cbir.Index.create(folder / "index", settings, exist_ok=True)
         index.add(*originals, folder / "copies")
         index.query(originals[0])  # loads the kernels
         with one_thread():

@@ -94,6 +94,13 @@ def load(client, forms, expected, requests):
     yield "Resident MB when warm, then after each quarter", ", ".join(f"{size:.0f}" for size in megabytes)
 
 
+def projection(client, collection, folder):
+    projected = json.loads(client.send("GET", "/api/pictures/1/features")[1])["projected_bytes"][50]
+    index = cbir.Index.create(folder, cbir.Settings(threshold=0.5))
+    index.add(*collection)
+    yield "The slider's size at threshold 0.5 ÷ that of an index built so", f"{projected / index.info().bytes:.3f}"
+
+
 def first_screen(folder):
     for number, path in enumerate(pictures("ukbench")[:RESULTS_A_SCREEN]):
         Image.open(path).resize((4000, 3000)).save(folder / f"{number}.jpg", quality=92)
@@ -131,6 +138,7 @@ def main():
             client = Client(*server)
             client.query(forms[0])
             rows = [*overhead(index, client, paths, forms), *load(client, forms, expected, arguments.requests)]
+            rows += projection(client, collection, Path(name) / "strict")
         (Path(name) / "large").mkdir()
         print_markdown(("Measure", "Result"), [*rows, *first_screen(Path(name) / "large")])
 
