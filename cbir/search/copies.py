@@ -19,10 +19,13 @@ from cbir.records import Record, unpack_places
 from cbir.search.verification import Fit
 from cbir.settings import PICTURE_SIZE
 
+FULL_CAP = 512
+"""Under a lower cap two copies keep few of the same features, so fewer pairs have to do."""
+
 _LEAST_SHARE = 0.1  # of the outer frame; anything smaller is more likely a logo than a crop
 _WHOLE_SHARE = 0.95
 _FRAME_TOLERANCE = 2.5
-_FEWEST_PAIRS, _ENOUGH_PAIRS = 10, 20
+_FEWEST_PAIRS, _ENOUGH_PAIRS = 5, 20
 _LEAST_SPREAD, _LEAST_LIKENESS = 0.08, 0.05
 _LEAST_COVERAGE = 0.72
 _MOST_WARP = 7.0
@@ -129,14 +132,14 @@ class _Overlay:
         return "reduced" if self.sharpness < 1 or self.outer.pixels < self.inner.pixels / 3 else "enlarged"
 
 
-def link_copies(first: Record, second: Record, fit: Fit) -> Link | None:
-    """How the two are copies, or None. `fit` maps the first into the second."""
+def link_copies(first: Record, second: Record, fit: Fit, cap: int) -> Link | None:
+    """How the two are copies, or None. `fit` maps the first into the second, and `cap` is their index's."""
     if not (aligned := _aligned(first, second, fit)):
         return None
     ours, theirs, mine, other = aligned
     first_is_outer = ours.area > theirs.area
     overlay = _Overlay(ours, theirs, mine, other) if first_is_outer else _Overlay(theirs, ours, other, mine)
-    if not _is_an_edit(overlay):
+    if not _is_an_edit(overlay, _ENOUGH_PAIRS * min(1, (cap or FULL_CAP) / FULL_CAP)):
         return None
     # Few pairs, or pairs in one spot, may be a watermark that two plain pictures share.
     spread = np.ptp(np.quantile(_xy(theirs.points[other]), [0.15, 0.85], axis=0), axis=0).prod() / overlay.inner.area
@@ -167,11 +170,13 @@ def _aligned(first: Record, second: Record, fit: Fit) -> tuple[_Layout, _Layout,
     return ours, theirs, mine, other
 
 
-def _is_an_edit(overlay: _Overlay) -> bool:
+def _is_an_edit(overlay: _Overlay, enough: float) -> bool:
     outer, inner, framing = overlay.outer, overlay.inner, overlay.framing
     if not (overlay.is_inside or (overlay.is_centred and not overlay.is_level)):
         return False
-    if framing != "same frame" and len(overlay.in_inner) < min(_ENOUGH_PAIRS, len(inner.points) / 4):
+    # Half as many pairs do where the frames agree, or where there are hardly any features to pair.
+    is_easy = framing == "same frame" or len(overlay.in_inner) >= len(inner.points) / 4
+    if len(overlay.in_inner) < enough / (2 if is_easy else 1):
         return False
     error, warp = _misfit(inner, outer)
     return (

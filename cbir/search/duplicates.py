@@ -15,7 +15,7 @@ from cbir.extraction import Probes
 from cbir.images import RAW_SUFFIXES, suffix
 from cbir.progress import Progress, tracked
 from cbir.records import Record
-from cbir.search.copies import Link, link_copies
+from cbir.search.copies import FULL_CAP, Link, link_copies
 from cbir.search.ranking import best_slots
 from cbir.search.searcher import View
 from cbir.search.verification import Fit, verify
@@ -132,6 +132,8 @@ def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progr
         with store.reading() as catalogue:
             return next(iter(catalogue.records_by_id([int(view.snapshot.ids[slot])]).values()), None)
 
+    if 0 < (cap := view.recipe.settings.max_features) < FULL_CAP / 2:
+        log.warning(f"With {cap} features a picture many near-copies are missed. {FULL_CAP} find nearly all.")
     is_searched, judged = np.isin(np.arange(len(view.snapshot)), slots), set()
     for slot in tracked(slots, len(slots), "Comparing", progress):
         if not (own := record(slot)) or len(own.features) < _FEWEST_INLIERS:
@@ -140,7 +142,7 @@ def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progr
         for other, fit in _candidates(own, view, is_searched & (scenes.labels != scenes.labels[slot])):
             if (other, slot) in judged or scenes.labels[other] == scenes.labels[slot] or not (found := record(other)):
                 continue
-            if link := link_copies(own, found, fit):
+            if link := link_copies(own, found, fit, cap):
                 scenes.join(slot, other, link)
                 judged.add((slot, other))
 
