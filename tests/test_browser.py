@@ -190,6 +190,9 @@ def test_a_phone_needs_no_sideways_scrolling_in_light_or_dark(page):
     page.set_viewport_size({"width": 320, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     open_picture(page, MARKUP)
+    page.keyboard.press("Tab")  # the keys' legend comes and goes without moving anything
+    page.get_by_role("button", name="Why?").click()
+    page.get_by_role("button", name="Close").click()
     page.get_by_text("Saliency and index size").click()
     expect(page.locator("#overlay")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 320

@@ -17,9 +17,8 @@ def group_section(number: int, group: DuplicateGroup) -> Cards:
 def _card(copy: Copy) -> Card:
     facts = [
         _RELATIONS[copy.relation],
-        f"{copy.width} × {copy.height}",
-        format_size(copy.bytes),
-        copy.raw and f"with {os.path.basename(copy.raw)}",
-        f"in {os.path.dirname(copy.path)}",
+        f"{copy.width} × {copy.height} · {format_size(copy.bytes)}",
+        copy.raw and f"With {os.path.basename(copy.raw)}",
+        os.path.dirname(copy.path),
     ]
-    return Card(copy.path, details=" · ".join(filter(None, facts)), badge="Best copy" * (copy.relation == "best"))
+    return Card(copy.path, details="\n".join(filter(None, facts)), badge="Best copy" * (copy.relation == "best"))

@@ -9,7 +9,7 @@ export function outline(region, width, height) {
   return svg("svg", { class: "outline", viewBox: `0 0 ${width} ${height}` }, svg("svg", { width, height }, ...shapes));
 }
 
-export function card({ id, path, width, height, region, score }, ...facts) {
+export function card({ id, path, width, height, region }, ...facts) {
   const name = fileName(path);
   const frame = html(
     "a",
@@ -27,7 +27,6 @@ export function card({ id, path, width, height, region, score }, ...facts) {
     "figcaption",
     {},
     html("span", { class: "name" }, name),
-    score !== undefined && html("span", { class: "score muted", title: "Score" }, score.toFixed(3)),
     facts.length && html("span", { class: "facts" }, ...facts),
   );
   return html("figure", { class: "card", title: `${path}\n${width} × ${height}` }, frame, caption);

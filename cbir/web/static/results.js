@@ -41,7 +41,8 @@ export async function showResults(picture, box, top, signal) {
 }
 
 function resultCard(picture, box, result) {
-  if (!result.verified) return card(result, html("span", { class: "muted" }, "Not verified"));
-  const why = html("button", { class: "link", type: "button", onclick: () => showWhy(picture, box, result) }, "Why?");
-  return card(result, html("span", { class: "badge" }, "Verified"), why);
+  const verdict = result.verified
+    ? html("button", { class: "badge", type: "button", onclick: () => showWhy(picture, box, result) }, "Verified. Why?")
+    : html("span", { class: "muted" }, "Not verified");
+  return card(result, html("span", { class: "score", title: "Score" }, result.score.toFixed(3)), verdict);
 }
