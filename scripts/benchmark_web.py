@@ -138,7 +138,7 @@ def main():
             client = Client(*server)
             client.query(forms[0])
             rows = [*overhead(index, client, paths, forms), *load(client, forms, expected, arguments.requests)]
-            rows += projection(client, collection, Path(name) / "strict")
+            rows += projection(Client(*server), collection, Path(name) / "strict")
         (Path(name) / "large").mkdir()
         print_markdown(("Measure", "Result"), [*rows, *first_screen(Path(name) / "large")])
 

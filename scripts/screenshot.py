@@ -19,7 +19,7 @@ def main():
         make_pictures(folder := Path(name))
         cbir.Index.create(folder / "index").add(folder / "photos")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1100, "height": 545})
+        page = browser.new_page(viewport={"width": 1100, "height": 564})
         with served(folder / "index") as (url, _):
             page.goto(url)
             page.get_by_role("link", name="Search from astronaut.png").click()

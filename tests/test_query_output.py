@@ -119,3 +119,9 @@ def test_a_terminal_gets_links_and_the_best_thumbnails_it_can_draw(photo_index, 
     assert f";{(photos / 'coffee.png').as_uri()}\x1b\\" in shown
     assert shown.count(drawing) >= 2
     assert "Traceback" not in shown
+
+
+def test_an_object_model_is_looked_up_by_name(query, photos):
+    outcome = query(photos / "coffee.png", "--object", "teapot")
+    assert outcome.status == 1
+    assert "no object model named 'teapot'" in outcome.err

@@ -41,8 +41,8 @@ def print_thumbnails(previews: Sequence[Preview]) -> None:
         strip = Table.grid(padding=(0, 2))
         for _ in labels:
             strip.add_column(width=_COLUMNS, no_wrap=True)
-        strip.add_row(*images)
         strip.add_row(*(Text(printable(label), "dim") for label in labels))
+        strip.add_row(*images)
         console.print(strip)
 
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import jinja2
 
-from cbir.errors import PictureError, PictureUnavailableError, UsageError
+from cbir.errors import PictureError, PictureUnavailableError
 from cbir.indexing.workers import core_count
+from cbir.report.files import check_file, starts_with
 from cbir.report.thumbnails import Thumbnail, data_url, thumbnail
 
 PathName = str | os.PathLike[str]
@@ -74,16 +75,7 @@ Section = Cards | Table | Plot | Note
 
 def check_destination(path: PathName) -> None:
     """Refuse a path where a page cannot go, or would replace anything but a page. Call it before a long job."""
-    file = Path(path)
-    if file.is_dir():
-        raise UsageError(f"{file} is a folder: name a file for the page, such as {file / 'report.html'}")
-    if not file.parent.is_dir():
-        raise UsageError(f"there is no folder {file.parent}: make it, or write the page elsewhere")
-    if file.is_file():
-        with file.open("rb") as stream:
-            start = stream.read(256).lower()
-        if start and not start.lstrip().startswith((b"<!doctype html", b"<html")):
-            raise UsageError(f"{file} exists and is not an HTML page: give the page another name, such as report.html")
+    check_file(Path(path), "page", starts_with(b"<!doctype html", b"<html"))
 
 
 def write_page(path: PathName, title: str, sections: Sequence[Section], subtitle: str = "") -> None:

@@ -132,8 +132,8 @@ def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progr
         with store.reading() as catalogue:
             return next(iter(catalogue.records_by_id([int(view.snapshot.ids[slot])]).values()), None)
 
-    if 0 < (cap := view.recipe.settings.max_features) < FULL_CAP / 2:
-        log.warning(f"With {cap} features a picture many near-copies are missed. {FULL_CAP} find nearly all.")
+    if 0 < (cap := view.recipe.settings.max_features) < 0.75 * FULL_CAP:
+        log.warning(f"With {cap} features a picture some near-copies are missed. {FULL_CAP} find nearly all.")
     is_searched, judged = np.isin(np.arange(len(view.snapshot)), slots), set()
     for slot in tracked(slots, len(slots), "Comparing", progress):
         if not (own := record(slot)) or len(own.features) < _FEWEST_INLIERS:

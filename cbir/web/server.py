@@ -23,7 +23,9 @@ def serve(
         address, port = listener.getsockname()[:2]
         access = Access.at(address, names, token, host)
         app = create_app(index, access)
-        config = uvicorn.Config(app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=5)
+        config = uvicorn.Config(
+            app, log_level="error", ws="none", proxy_headers=False, timeout_keep_alive=75, timeout_graceful_shutdown=5
+        )
         with one_thread(), contextlib.suppress(KeyboardInterrupt):
             ready(_url(address, port, access.token))
             uvicorn.Server(config).run([listener])
