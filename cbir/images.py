@@ -69,7 +69,9 @@ def load_picture(source: Source, size: int = PICTURE_SIZE, box: Box | None = Non
         elif isinstance(source, Image.Image):
             image = source
         else:
-            stream = io.BytesIO(source) if isinstance(source, bytes) else files.enter_context(_open(source))
+            stream = files.enter_context(
+                io.BufferedReader(io.BytesIO(source)) if isinstance(source, bytes) else _open(source)
+            )
             image = _identify(stream, source_name(source))
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width} × {image.height} pixels is {_TOO_LARGE}")
@@ -129,8 +131,8 @@ def _register_heif() -> None:
     pillow_heif.register_heif_opener(thumbnails=False)
 
 
-def _identify(stream: BinaryIO, name: str) -> Image.Image:
-    header = stream.read(12)
+def _identify(stream: io.BufferedReader, name: str) -> Image.Image:
+    header = stream.peek(12)  # a pipe cannot go back
     if not header:
         raise NotAPictureError(name, "the file is empty")
     formats: tuple[str, ...] = _FORMATS

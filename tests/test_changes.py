@@ -125,6 +125,9 @@ def test_forgetting_a_large_share_is_asked_first(index, root):
     questions = []
     assert index.add(confirm=questions.append).removed == 0
     assert questions == [f"10 of the 14 pictures indexed in {root} are missing. Forget them?"]
+    with pytest.raises(cbir.ConfirmationError, match="10 of those pictures are offline"):
+        index.remove(root)
+    assert index.add(exclude=["trip/"]).removed == 0
     assert index.add(confirm=True).removed == 10
 
 

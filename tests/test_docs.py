@@ -19,7 +19,11 @@ RUNNABLE = ("README.md", "searching.md", "tuning.md")
 
 
 def blocks(page, *languages):
-    return [code for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S) if language in languages]
+    return [
+        code
+        for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S)
+        if language in languages
+    ]
 
 
 def cbir_calls(page):

@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import sys
 import zlib
@@ -103,6 +104,14 @@ def test_a_box_is_in_upright_pixels_of_the_original():
     data = encoded(large.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
     part = load_picture(data, box=(1600, 400, 2880, 1200)).pixels
     assert np.abs(part.astype(int) - large.crop((1600, 400, 2880, 1200)).reduce(2)).mean() < 5
+
+
+def test_a_pipe_is_read():
+    reading, writing = os.pipe()
+    os.write(writing, jpeg(SCENE, 50))
+    os.close(writing)
+    assert load_picture(f"/dev/fd/{reading}").size == SCENE.size
+    os.close(reading)
 
 
 def test_the_callers_image_is_left_as_it_is():

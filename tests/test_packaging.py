@@ -14,7 +14,9 @@ from support import ENVIRONMENT, names, paint, painting
 
 
 def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=CHECKOUT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=CHECKOUT, check=True
+    )
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         wheel.extractall(tmp_path / "site")
     # A file in the way stands for a read-only install, as permissions do not bind root.
@@ -25,7 +27,9 @@ def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
     environment.pop("NUMBA_CACHE_DIR", None)
 
     def run(*arguments):
-        return subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        return subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+        )
 
     assert run("-c", "import cbir; print(cbir.__file__)").stdout.startswith(str(tmp_path / "site"))
     assert run("-m", "cbir", "index", "photos", "--workers", "2").stderr.count("Compiling") == 1

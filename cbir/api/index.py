@@ -99,10 +99,13 @@ class Index:
             check_settings(rebuild)
             return update.rebuild(self.store, rebuild, run)
 
-    def remove(self, *paths: PathName) -> int:
-        """Forget files or folders until they are named to `add` again. Returns how many pictures that was."""
+    def remove(self, *paths: PathName, confirm: bool | Confirm = False) -> int:
+        """Forget files or folders until they are named to `add` again. Returns how many pictures that was.
+
+        If ten or more of them are offline, `confirm` has to agree.
+        """
         with self.store.locked():
-            return update.remove(self.store, paths)
+            return update.remove(self.store, paths, as_question(confirm))
 
     def query(
         self,

@@ -127,7 +127,7 @@ def _lost_by_root(missing: list[str], found: Scan, scope: Scope, changes: Change
     lost, unreachable = collections.defaultdict(list), collections.Counter[str]()
     for path in missing:
         root = enclosing(path, scope.roots) or path
-        if scope.leaves_out(path, root):
+        if scope.leaves_out(path, root) and os.path.exists(path):
             changes.gone.append(path)
         elif place := enclosing(path, found.unreadable):
             unreachable[place] += 1

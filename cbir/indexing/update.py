@@ -16,9 +16,11 @@ from cbir.settings import Settings
 from cbir.store.catalogue import Skip, Stat
 from cbir.store.folder import Store
 from cbir.store.info import Skipped
-from cbir.store.scope import Scope, enclosing
+from cbir.store.scope import Scope, enclosing, lineage
 
 PathName = str | os.PathLike[str]
+
+_MANY_OFFLINE = 10
 
 
 @dataclass
@@ -92,7 +94,7 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
     return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(missing) + lost)
 
 
-def remove(store: Store, paths: Iterable[PathName]) -> int:
+def remove(store: Store, paths: Iterable[PathName], confirm: Confirm) -> int:
     """Forget these files and folders until they are named again. Returns the number of pictures."""
     with store.reading() as catalogue:
         scope, known, skips = Scope.from_state(catalogue.state()), catalogue.stats(), catalogue.skips()
@@ -100,15 +102,20 @@ def remove(store: Store, paths: Iterable[PathName]) -> int:
     spellings = [(os.path.abspath(p), os.path.realpath(p)) for p in map(os.path.expanduser, paths)]
     places = {place for pair in spellings for place in pair}
     matched = {path: place for path in (*known, *skips, *scope.roots) if (place := enclosing(path, places))}
+    covered = {place for innermost in set(matched.values()) for place in lineage(innermost)}
     for pair in spellings:
-        if not any(enclosing(place, pair) for place in set(matched.values())):
+        if covered.isdisjoint(pair):
             raise CbirError(f"nothing is indexed at {pair[0]}: check the path against `cbir info`")
+    pictures = matched.keys() & known.keys()
+    offline = sum(not os.path.exists(path) for path in pictures)
+    if offline >= _MANY_OFFLINE and not confirm(f"{offline} of those pictures are offline. Forget them all the same?"):
+        raise ConfirmationError(f"{offline} of those pictures are offline, and could not be indexed again: pass --yes")
     store.discard_staged()
     with store.writing() as catalogue:
         catalogue.forget(list(matched))
         catalogue.set(scope=scope.without_paths(places).to_state())
     store.postings.settle()
-    return len(matched.keys() & known.keys())
+    return len(pictures)
 
 
 def _survey(store: Store, run: Run, only: Sequence[PathName]) -> tuple[Scope, Scope, Scan]:

@@ -16,7 +16,7 @@ from cbir.settings import require_count
 
 T = TypeVar("T")
 
-SECONDS_A_FILE = 120.0
+SECONDS_A_FILE = 60.0
 _BATCH = 16
 
 
