@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from cbir.errors import UsageError as UsageError
     from cbir.evaluation.study import Evidence as Evidence
     from cbir.indexing.update import Report as Report
+    from cbir.search.duplicates import Copy as Copy
+    from cbir.search.duplicates import DuplicateGroup as DuplicateGroup
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Result as Result
     from cbir.settings import Effort as Effort
@@ -34,6 +36,7 @@ _EXPORTS = {
     "errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "
     "UsageError",
     "indexing.update": "Report",
+    "search.duplicates": "Copy DuplicateGroup",
     "search.results": "Answer Result",
     "settings": "Effort Settings",
     "store.info": "Info",

@@ -7,7 +7,7 @@ import hashlib
 import io
 import math
 import os
-import stat
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,6 +44,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _RAW_FLIP_TO_EXIF = {3: 3, 5: 8, 6: 6}
+_RAW_HEADER = re.compile(rb"II\*\0....CR|....ftypcrx|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM", re.DOTALL)
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 1_000_000} megapixels; scale it down first"
 
 # Pillow's default limit refuses 200-megapixel phone photos.
@@ -69,10 +70,7 @@ def load_picture(source: Source, size: int = PICTURE_SIZE, box: Box | None = Non
         elif isinstance(source, Image.Image):
             image = source
         else:
-            stream = files.enter_context(
-                io.BufferedReader(io.BytesIO(source)) if isinstance(source, bytes) else _open(source)
-            )
-            image = _identify(stream, source_name(source))
+            image = _identify(files.enter_context(_open(source)), source_name(source))
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width} × {image.height} pixels is {_TOO_LARGE}")
         return _decode(image, size, box, may_draft=image is not source)
@@ -99,10 +97,10 @@ def suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def _open(path: str | os.PathLike[str]) -> io.BufferedReader:
-    if stat.S_ISDIR(os.stat(path).st_mode):
-        raise IsADirectoryError(errno.EISDIR, "it is a folder")
-    return open(path, "rb")
+def _open(source: str | os.PathLike[str] | bytes) -> io.BufferedReader:
+    if isinstance(source, bytes):
+        return io.BufferedReader(io.BytesIO(source))  # type: ignore[arg-type]
+    return open(source, "rb")
 
 
 @contextlib.contextmanager
@@ -115,6 +113,8 @@ def _failures_named(name: str) -> Iterator[None]:
         raise PictureError(name, f"it has {_TOO_LARGE}") from error
     except MemoryError as error:
         raise PictureUnavailableError(name, "not enough memory to decode it") from error
+    except IsADirectoryError as error:
+        raise PictureUnavailableError(name, "it is a folder") from error
     except FileNotFoundError as error:
         raise PictureUnavailableError(name, "no such file; check the path") from error
     except Exception as error:  # decoders raise anything on damaged data
@@ -128,13 +128,15 @@ def _failures_named(name: str) -> Iterator[None]:
 def _register_heif() -> None:
     import pillow_heif
 
-    pillow_heif.register_heif_opener(thumbnails=False)
+    pillow_heif.register_heif_opener()
 
 
 def _identify(stream: io.BufferedReader, name: str) -> Image.Image:
     header = stream.peek(12)  # a pipe cannot go back
     if not header:
         raise NotAPictureError(name, "the file is empty")
+    if _RAW_HEADER.match(header):
+        return _raw_preview(stream, name)
     formats: tuple[str, ...] = _FORMATS
     if header[4:8] == b"ftyp":
         _register_heif()
@@ -142,13 +144,20 @@ def _identify(stream: io.BufferedReader, name: str) -> Image.Image:
     try:
         image = Image.open(stream, formats=formats)
     except UnidentifiedImageError:
-        if suffix(name) in RAW_SUFFIXES:
+        is_odd_tiff = header.startswith((b"II*\0", b"MM\0*")) and not suffix(name).startswith(".tif")
+        if is_odd_tiff or suffix(name) in RAW_SUFFIXES:
             return _raw_preview(stream, name)
         raise NotAPictureError(name, "not a picture in a known format, or its header is damaged") from None
     # Most RAW files pass for a TIFF of their own tiny thumbnail.
-    if image.format == "TIFF" and (suffix(name) in RAW_SUFFIXES or ExifTags.Base.DNGVersion in image.getexif()):
+    if image.format == "TIFF" and (suffix(name) in RAW_SUFFIXES or _has_raw_tags(image)):
         return _raw_preview(stream, name)
     return image
+
+
+def _has_raw_tags(image: Image.Image) -> bool:
+    tags = image.getexif()
+    is_cameras_preview = ExifTags.Base.Make in tags and tags.get(ExifTags.Base.NewSubfileType) == 1
+    return ExifTags.Base.DNGVersion in tags or (is_cameras_preview and ExifTags.Base.SubIFDs in tags)
 
 
 def _raw_preview(stream: BinaryIO, name: str) -> Image.Image:
@@ -197,7 +206,7 @@ def _decode(image: Image.Image, size: int, box: Box | None, may_draft: bool) -> 
     if box and not (box[0] + 1 <= box[2] and box[1] + 1 <= box[3] and all(map(math.isfinite, box))):
         raise UsageError(f"the box {_box_text(box)} is empty: give X1,Y1,X2,Y2 with X1 < X2 and Y1 < Y2")
     shrinkage = _shrinkage(box[2] - box[0], box[3] - box[1], size) if box else _shrinkage(width, height, size)
-    if may_draft and image.format in ("JPEG", "MPO"):
+    if may_draft:  # JPEG decodes at a fraction of its size; HEIF gives its thumbnail, if that is large enough
         image.draft(None, (math.ceil(width * shrinkage), math.ceil(height * shrinkage)))
     image.load()
     # Read after loading: TIFF and HEIF turn themselves upright, and drop the tag.

@@ -27,7 +27,7 @@ def blocks(page, *languages):
 
 
 def cbir_calls(page):
-    lines = "".join(blocks(page, "sh", "bash", "console", "")).replace("\\\n", "").splitlines()
+    lines = "".join(blocks(page, "sh", "bash", "console", "")).replace("\\\n", "").replace(" && ", "\n").splitlines()
     return [shlex.split(line.removeprefix("$ "), comments=True)[1:] for line in lines if re.match(r"(\$ )?cbir ", line)]
 
 

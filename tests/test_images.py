@@ -136,6 +136,16 @@ def dng_with_preview(path):
 
 def test_camera_raw_goes_by_its_preview(tmp_path):
     assert gap(dng_with_preview(tmp_path / "shot.DNG"), SCENE) < 1
+    assert gap((tmp_path / "shot.DNG").read_bytes(), SCENE) < 1
+
+
+def test_a_heic_thumbnail_serves_only_where_it_is_large_enough():
+    pillow_heif.register_heif_opener()
+    large = SCENE.resize((800, 600))
+    data = encoded(large, "HEIF", thumbnails=[200])
+    small = load_picture(data, size=160)
+    assert (small.size, small.pixels.shape) == ((800, 600), (120, 160, 3))
+    assert gap(data, large.resize((640, 480))) < 5
 
 
 def test_camera_raw_without_its_extra_names_the_command(tmp_path, monkeypatch):

@@ -49,4 +49,10 @@ def test_an_index_of_every_released_format_opens_whole(released, tmp_path):
 
 def test_the_released_models_are_frozen():
     digests = {name: shipped_vocabulary(name).digest for name in ("sift", "surf", "color", "dense-sift")}
-    assert digests | {"texture": appearance_version()} == {"@DIGESTS@"}
+    assert digests | {"texture": appearance_version()} == {
+        "sift": "5bd9746aa2cdcca7",
+        "surf": "367b6b78e8b49300",
+        "color": "fc3e3b6126dca1f2",
+        "dense-sift": "09d9c2ff6ae60dff",
+        "texture": "63744b035fb748aa",
+    }
