@@ -160,7 +160,7 @@ def test_a_large_photo_is_never_decoded_in_full(own, tmp_path, monkeypatch):
         response = client.get("/api/pictures/1/image")
     assert decoded == {(500, 375), (1000, 750)}
     assert (preview["width"], preview["height"]) == (3000, 4000)
-    assert Image.open(io.BytesIO(response.content)).size == (300, 400)
+    assert Image.open(io.BytesIO(response.content)).size == (240, 320)
     assert client.get("/api/pictures/1/image", headers={"if-none-match": response.headers["etag"]}).status_code == 304
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cbir.images import Source, load_picture
 
-THUMBNAIL_SIZE = 400
+THUMBNAIL_SIZE = 320  # no more than phones embed in a HEIC, which is then not decoded in full
 """Sharp on a dense screen, and under an eighth of a 12-megapixel photo, which is a JPEG's cheapest decode."""
 
 

@@ -17,6 +17,7 @@ from cbir.store.segment_files import segment_files
 SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "i1", APPEARANCE_BYTES)])
 # A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its place.
 SLOT_SHIFT, NUMBER_SHIFT = 48, 32
+POSTING_BYTES = 16  # a signature and an id
 
 _BITS = 64
 _HEADER_BYTES = 320
@@ -86,7 +87,7 @@ class Segment:
 
 def segment_bytes(pictures: int, features: int, words: int, used_words: int) -> int:
     """The size of such a segment's files: a code and an id for each feature, and the lists' lengths, sparse or not."""
-    return _HEADER_BYTES + pictures * SUMMARY.itemsize + 16 * features + min(8 * words, 16 * used_words)
+    return _HEADER_BYTES + pictures * SUMMARY.itemsize + POSTING_BYTES * features + min(8 * words, 16 * used_words)
 
 
 def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> None:

@@ -19,10 +19,10 @@ from cbir.saliency.base import scaled_scores
 from cbir.search.searcher import View
 from cbir.selection import survives
 from cbir.settings import Settings
+from cbir.store.segment import POSTING_BYTES
 
 THRESHOLDS = [step / 100 for step in range(101)]
 
-_POSTING_BYTES = 16  # a signature and an id
 _SAMPLED_RECORDS = 400
 _SAMPLED_PICTURES = 24
 
@@ -63,7 +63,7 @@ def projected_bytes(index: Index, view: View) -> list[int | None]:
             selection = _without_threshold(load_picture(entry.path), view)
             fresh.append((selection.ranks, selection.saliency[selection.rows]))
     shares = np.where(np.less(THRESHOLDS, settings.threshold), _shares(fresh, settings), shares)
-    sizes = index.store.size() + (shares - 1) * features * (FEATURE.itemsize + _POSTING_BYTES)
+    sizes = index.store.size() + (shares - 1) * features * (FEATURE.itemsize + POSTING_BYTES)
     return [None if np.isnan(size) else round(size) for size in sizes]
 
 
