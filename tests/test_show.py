@@ -105,7 +105,7 @@ def test_only_its_own_unedited_output_is_replaced(cli, tmp_path):
     with Image.open("out.png") as drawn:
         drawn.putpixel((0, 0), (1, 2, 3))
         notes = PngImagePlugin.PngInfo()
-        notes.add_text("cbir show", drawn.info["cbir show"])
+        notes.add_text("cbir", drawn.info["cbir"])
         drawn.save("edited.png", pnginfo=notes)
     for image, output in [
         ("photo.png", "photo.png"),

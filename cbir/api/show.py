@@ -1,15 +1,12 @@
 """Draw what a picture's saliency keeps and drops."""
 
-import io
 import os
-import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin
 
 from cbir.api.index import Index
 from cbir.arrays import Arrays
@@ -21,6 +18,7 @@ from cbir.indexing.update import PathName
 from cbir.indexing.workers import Workers
 from cbir.progress import Progress, silent
 from cbir.recipe import SEQUENTIAL_MEASURES, check_stored_settings
+from cbir.report.files import check_png, write_png
 from cbir.report.overlay import Strip, draw_overlay
 from cbir.saliency import custom, get_measure
 from cbir.saliency.base import scaled_scores
@@ -29,7 +27,6 @@ from cbir.settings import Settings
 from cbir.store.recipes import load_recipe
 
 _MOST_PANELS = 60
-_SEAL = "cbir show"
 
 
 @dataclass(frozen=True)
@@ -109,9 +106,9 @@ def show(
         for value, rows in kept:
             on_object = None if votes is None else int(votes[rows].sum())
             panels.append(Panel(choice.saliency, value, len(rows), len(candidates) - len(rows), on_object))
-    png = _sealed(draw_overlay(pixels, os.path.basename(source_name(image)), strips, object))
+    png = draw_overlay(pixels, os.path.basename(source_name(image)), strips, object)
     if path:
-        path.write_bytes(png)
+        write_png(path, png)
     return Overlay(png, panels, str(path) if path else None)
 
 
@@ -146,35 +143,8 @@ def _statistics(settings: Settings, index: Index | None, progress: Progress) -> 
 
 
 def _destination(output: PathName, image: Source) -> Path:
-    """Only an unedited picture that was drawn here is ever replaced."""
     path = Path(os.path.abspath(os.path.expanduser(output)))
-    if path.suffix.lower() != ".png":
-        raise UsageError(f"{path} is not named as a PNG: give a name that ends in .png")
-    if not path.parent.is_dir():
-        raise UsageError(f"there is no folder {path.parent}: create it, or write elsewhere")
-    is_input = isinstance(image, str | os.PathLike) and os.path.realpath(image) == os.path.realpath(path)
-    if is_input or (path.exists() and not _is_sealed(path)):
-        raise UsageError(f"{path} is a file of yours, which is never replaced: give another name with --output")
+    if isinstance(image, str | os.PathLike) and os.path.realpath(image) == os.path.realpath(path):
+        raise UsageError(f"{path} is the picture to show, which is never replaced: give --output another name")
+    check_png(path)
     return path
-
-
-def _sealed(png: bytes) -> bytes:
-    """Add the checksum of the pixels."""
-    picture, notes, stream = Image.open(io.BytesIO(png)).convert("RGB"), PngImagePlugin.PngInfo(), io.BytesIO()
-    notes.add_text(_SEAL, _checksum(picture))
-    picture.save(stream, "PNG", pnginfo=notes, compress_level=3)
-    return stream.getvalue()
-
-
-def _is_sealed(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        with Image.open(path, formats=["PNG"]) as picture:
-            return _SEAL in picture.info and picture.info[_SEAL] == _checksum(picture)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return False
-
-
-def _checksum(picture: Image.Image) -> str:
-    return f"{zlib.crc32(picture.tobytes()):08x}"
