@@ -16,7 +16,7 @@ KEPT, ON_OBJECT, OFF_OBJECT = (0x3D, 0xDC, 0x5C), (0x3D, 0xDC, 0x5C), (0xC0, 0x4
 
 
 def pixels_of(colour, png):
-    return (np.asarray(Image.open(io.BytesIO(png))) == colour).all(axis=2)
+    return (np.asarray(Image.open(io.BytesIO(png)).convert("RGB")) == colour).all(axis=2)
 
 
 def test_it_needs_no_index_and_makes_none(cli, tmp_path):
