@@ -104,12 +104,12 @@ class Objects:
         reader = Reader(Workers(workers), progress)
         positive_paths = files_in(_listed(positive))
         rows = read_boxes(boxes, name, positive_paths) if boxes and positive_paths else {}
-        negative_paths = files_in(_listed(negative), list_files(_listed(positive))) if negative else None
+        negative_paths = files_in(_listed(negative), list_files(_listed(positive))) if negative else []
         with self._store.locked(), one_thread():
             recipe = self._searcher.view().recipe
             gatherer = Gatherer(recipe, reader)
             positives = gatherer.positives(positive_paths, rows, _named("--positive", positive))
-            if negative and negative_paths is not None:
+            if negative:
                 negatives = gatherer.negatives(negative_paths, _named("--negative", negative) + ", less the positives,")
             else:
                 negatives = gatherer.drawn_negatives(self._store, positives)
