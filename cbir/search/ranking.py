@@ -12,7 +12,7 @@ import numpy as np
 from cbir.appearance import likeness
 from cbir.extraction import Probes, Query
 from cbir.recipe import Recipe
-from cbir.records import Record
+from cbir.records import Record, unpack_places
 from cbir.search.bag_of_features import tfidf_cosines
 from cbir.search.probing import telling_hits
 from cbir.search.verification import Fit, verify
@@ -25,6 +25,7 @@ Records = Callable[[Sequence[int]], Mapping[int, Record]]
 _STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among more rivals each weighs less still
 _HINT_EVIDENCE = 12.0  # a fit this good, though not verified, doubles a score
 _APPEARANCE_POWER = 0.25  # among verified pictures appearance only tips the balance
+_COVERAGE_POWER = 2
 _EXPANSIONS, _EXPANSION_WEIGHT = 3, 0.5
 _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothing to add to the query
 
@@ -83,7 +84,12 @@ class Ranker:
 
         for slot, fit in fits.items():
             fused[slot] *= 1 + (fit.evidence / _HINT_EVIDENCE) ** 4
-        strengths = {s: fit.evidence * alike[s] ** _APPEARANCE_POWER for s, fit in fits.items() if fit.verified}
+        points = unpack_places(query.probes.places, 1, 1)[0]
+        strengths = {
+            slot: fit.evidence * fit.coverage(points) ** _COVERAGE_POWER * alike[slot] ** _APPEARANCE_POWER
+            for slot, fit in fits.items()
+            if fit.verified
+        }
         if len(strengths) < top:
             views = [
                 slot for slot in strengths if fits[slot].inliers <= _COPY_SHARE * self.snapshot.feature_counts[slot]

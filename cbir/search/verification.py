@@ -17,6 +17,8 @@ from cbir.search.votes import Matches
 MIN_INLIERS = 4
 MIN_EVIDENCE = 18.0
 _PROPOSALS = 12
+_REPEATS = 1.5  # a feature with more matches than this in one picture can fit by chance, so each counts for less
+_COVERAGE_CELLS = 6
 _EVIDENCE_BY_DISTANCE = np.clip((26 - np.arange(65)) / 4, 0, 4).astype(np.float32)
 
 
@@ -42,6 +44,18 @@ class Fit:
     @property
     def is_mirrored(self) -> bool:
         return bool(self.affine[0, 0] * self.affine[1, 1] < self.affine[0, 1] * self.affine[1, 0])
+
+    def coverage(self, query_points: np.ndarray) -> float:
+        """Of the query's features that fall within the picture, the share that lie near an inlier.
+
+        It is low where two pictures share only a frame, a watermark or a caption.
+        """
+        mapped = query_points @ self.affine[:, :2].T + self.affine[:, 2]
+        inside = query_points[((mapped > 0) & (mapped < 1)).all(axis=1)]
+        cells, taken = (
+            (points * _COVERAGE_CELLS).astype(int) @ (1, _COVERAGE_CELLS) for points in (inside, self.query_points)
+        )
+        return float(np.bincount(taken, minlength=_COVERAGE_CELLS**2)[cells].astype(bool).sum() / max(len(cells), 1))
 
     def mirrored(self) -> "Fit":
         """This fit of the mirrored query, as a fit of the query itself."""
@@ -88,7 +102,7 @@ def verify(
             zoom * np.sin(turn),
             np.cos(here_angle),
             np.sin(here_angle),
-            _EVIDENCE_BY_DISTANCE[matches.distance[rows]],
+            _EVIDENCE_BY_DISTANCE[matches.distance[rows]] * np.minimum(1, _REPEATS * matches.share[rows]),
         ]
     )
     picture = np.repeat(np.arange(len(slots)), counts)

@@ -31,6 +31,8 @@ class Matches:
     """The stored feature's packed place."""
     distance: np.ndarray
     weight: np.ndarray
+    share: np.ndarray
+    """Its share of the query feature's matches in that picture: low for a repeated pattern, such as a letter."""
     votes: np.ndarray
     """For each slot."""
 
@@ -43,6 +45,7 @@ def cast_votes(hits: Hits, probes: Probes, idf: np.ndarray, feature_counts: np.n
         place=np.empty(count, np.uint32),
         distance=np.empty(count, np.uint8),
         weight=np.empty(count, f32),
+        share=np.empty(count, f32),
         votes=np.zeros(slots, f32),
     )
     rarity = idf[probes.words.ravel()].astype(f32)
@@ -52,7 +55,7 @@ def cast_votes(hits: Hits, probes: Probes, idf: np.ndarray, feature_counts: np.n
         hits.probe, hits.slot, hits.posting, hits.distance, probes.words.shape[1], rarity, _WEIGHT_BY_DISTANCE,
         *pairs, matches.distance, matches.weight, totals,
     )  # fmt: skip
-    _tally(*pairs, matches.weight, totals, probes.places, matches.votes)
+    _tally(*pairs, matches.weight, matches.share, totals, probes.places, matches.votes)
     matches.votes[:] /= np.sqrt(np.maximum(feature_counts, 16) * max(len(probes.places), 1), dtype=f32)
     return matches
 
@@ -94,6 +97,7 @@ def _tally(
     feature: np.ndarray,
     place: np.ndarray,
     weight: np.ndarray,
+    share: np.ndarray,
     totals: np.ndarray,
     query_places: np.ndarray,
     votes: np.ndarray,
@@ -116,6 +120,7 @@ def _tally(
                 # A feature that matches many in this picture, or in many pictures, says little each time.
                 # Its best match is left out of the count, or an indexed query would damp all its others.
                 rivals = abs(totals[feature[i], 0] - totals[feature[i], 1]) + weight[i]
+                share[i] = weight[i] / burst
                 weight[i] *= weight[i] / math.sqrt(burst * rivals)
                 total += weight[i]
                 there = np.int64(place[i])
