@@ -51,7 +51,7 @@ class Vocabulary:
         shape = len(descriptors), min(nearest, self.tree.shape[2])
         words, signatures = np.empty(shape, np.int64), np.empty(shape, np.uint64)
         centred = np.ascontiguousarray(descriptors - self.mean, f32)
-        _encode(centred, self.projection, self.tree, self._half_norms, words, signatures)
+        _encode(centred, self.projection, self.tree, self._leaves, self._half_norms, words, signatures)
         return words, signatures
 
     def decode(self, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
@@ -65,7 +65,11 @@ class Vocabulary:
     @functools.cached_property
     def centres(self) -> np.ndarray:
         """Words × 64."""
-        return self.tree[1:].transpose(0, 2, 1).reshape(-1, BITS).astype(f32)
+        return self._leaves.astype(f32)
+
+    @functools.cached_property
+    def _leaves(self) -> np.ndarray:
+        return np.ascontiguousarray(self.tree[1:].transpose(0, 2, 1)).reshape(-1, BITS)
 
     @functools.cached_property
     def _half_norms(self) -> np.ndarray:
@@ -150,57 +154,59 @@ def _encode(
     centred: np.ndarray,
     projection: np.ndarray,
     tree: np.ndarray,
+    leaves: np.ndarray,
     half_norms: np.ndarray,
     words: np.ndarray,
     signatures: np.ndarray,
 ) -> None:
     branches = tree.shape[2]
     point, closeness = np.empty(BITS, f32), np.empty(branches, f32)
-    probes, best = np.empty(_PROBES, np.int64), np.empty(branches, f32)
+    keys, probes = np.empty(_PROBES * branches, np.int32), np.empty(_PROBES, np.int64)
     for row in range(len(centred)):
         for d in range(BITS):
             point[d] = 0
-        for k in range(len(projection)):
-            value = centred[row, k]
-            for d in range(BITS):
-                point[d] += value * projection[k, d]
+        _add_product(centred[row], projection, point)
         for visit in range(1 + _PROBES):  # the root, then its closest branches
-            node = 1 + probes[visit - 1] if visit else 0
-            if visit < 2:
-                for i in range(branches):
-                    best[i] = -1e30
-            _closeness(point, tree[node], half_norms[node], closeness)
-            _keep_best(closeness, max(0, node - 1) * branches, best, words[row] if visit else probes)
+            node, first = (1 + probes[visit - 1], (visit - 1) * branches) if visit else (0, 0)
+            for i in range(branches):
+                closeness[i] = -half_norms[node, i]  # x·c − |c|²/2 is largest for the nearest centre
+            _add_product(point, tree[node], closeness)
+            own = keys[first:]
+            for i in range(branches):
+                own[i] = np.int32(closeness[i]) << 9 | first + i  # int8 centres keep it under 2²²
+            if not visit:
+                _best_positions(keys[:branches], probes)
+        _best_positions(keys, words[row])
         for i in range(words.shape[1]):
-            node, leaf = 1 + words[row, i] // branches, words[row, i] % branches
-            signature = np.uint64(0)
+            branch, leaf = probes[words[row, i] // branches], words[row, i] % branches
+            words[row, i] = branch * branches + leaf
+            centre, signature = leaves[words[row, i]], np.uint64(0)
             for d in range(BITS):
-                signature |= np.uint64(point[d] > tree[node, d, leaf]) << np.uint64(d)
+                signature |= np.uint64(point[d] > centre[d]) << np.uint64(d)
             signatures[row, i] = signature
 
 
 @helper
-def _closeness(point: np.ndarray, centres: np.ndarray, half_norms: np.ndarray, out: np.ndarray) -> None:
-    """x·c − |c|²/2 is largest for the nearest centre."""
-    for i in range(len(out)):
-        out[i] = -half_norms[i]
-    for d in range(0, BITS, 4):
-        a, b, c, e = point[d], point[d + 1], point[d + 2], point[d + 3]
+def _add_product(vector: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Four rows at a time, so that `out` is rewritten less often."""
+    for d in range(len(vector) % 4):
+        for i in range(len(out)):
+            out[i] += vector[d] * f32(matrix[d, i])
+    for d in range(len(vector) % 4, len(vector), 4):
+        a, b, c, e = vector[d], vector[d + 1], vector[d + 2], vector[d + 3]
         for i in range(len(out)):
             out[i] += (
-                a * f32(centres[d, i]) + b * f32(centres[d + 1, i])
-                + c * f32(centres[d + 2, i]) + e * f32(centres[d + 3, i])
+                a * f32(matrix[d, i]) + b * f32(matrix[d + 1, i])
+                + c * f32(matrix[d + 2, i]) + e * f32(matrix[d + 3, i])
             )  # fmt: skip
 
 
 @helper
-def _keep_best(values: np.ndarray, first_label: int, best: np.ndarray, labels: np.ndarray) -> None:
-    """Merge the values into a short list that is sorted from the largest down."""
-    last = len(labels) - 1
-    for i in range(len(values)):
-        if values[i] > best[last]:
-            place = last
-            while place > 0 and values[i] > best[place - 1]:
-                best[place], labels[place] = best[place - 1], labels[place - 1]
-                place -= 1
-            best[place], labels[place] = values[i], first_label + i
+def _best_positions(keys: np.ndarray, out: np.ndarray) -> None:
+    """A key is a score above its own position, so a plain maximum, which vectorises, finds both."""
+    for place in range(len(out)):
+        best = keys[0]
+        for i in range(len(keys)):
+            best = keys[i] if keys[i] > best else best
+        out[place] = best & 511
+        keys[best & 511] = -(2**31)
