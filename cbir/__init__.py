@@ -7,9 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cbir.api.categories import CategoryInfo as CategoryInfo
+    from cbir.api.categories import CategoryReport as CategoryReport
+    from cbir.api.categories import Prediction as Prediction
     from cbir.api.index import Index as Index
+    from cbir.api.objects import ObjectInfo as ObjectInfo
+    from cbir.api.objects import ObjectReport as ObjectReport
+    from cbir.api.objects import Sighting as Sighting
+    from cbir.api.show import Overlay as Overlay
+    from cbir.api.show import Panel as Panel
     from cbir.api.show import show as show
     from cbir.budget import Budget as Budget
+    from cbir.classify.histograms import CategoryRecipe as CategoryRecipe
     from cbir.errors import BudgetError as BudgetError
     from cbir.errors import CbirError as CbirError
     from cbir.errors import ConfirmationError as ConfirmationError
@@ -29,8 +38,11 @@ if TYPE_CHECKING:
     from cbir.store.info import Info as Info
 
 _EXPORTS = {
+    "api.categories": "CategoryInfo CategoryReport Prediction",
+    "api.objects": "ObjectInfo ObjectReport Sighting",
+    "classify.histograms": "CategoryRecipe",
     "api.index": "Index",
-    "api.show": "show",
+    "api.show": "Overlay Panel show",
     "budget": "Budget",
     "evaluation.study": "Evidence",
     "errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "

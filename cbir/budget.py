@@ -68,6 +68,14 @@ def format_limit(field: str, value: float) -> str:
     return f"{value:,.1f} ms" if field == "max_query_ms" else format_size(value)
 
 
+def limits_text(limits: dict[str, float]) -> str:
+    """As options, ready to be typed."""
+    typed = {
+        field: f"{v:g}" if field == "max_query_ms" else format_size(v).replace(" ", "") for field, v in limits.items()
+    }
+    return " ".join(f"{option_name(field)} {value}" for field, value in typed.items())
+
+
 def user_presets_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "cbir" / "devices.toml"
 

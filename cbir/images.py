@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from cbir.errors import NotAPictureError, PictureError, PictureUnavailableError, UsageError, missing_extra
 from cbir.settings import PICTURE_SIZE
@@ -64,13 +64,16 @@ class Picture:
 
 def load_picture(source: Source, size: int = PICTURE_SIZE, box: Box | None = None) -> Picture:
     """Decode a picture, or the box within it, to a longer side of at most `size` (panoramas get more)."""
+    box = None if box is None else tuple(box)  # type: ignore[assignment]
     with _failures_named(source_name(source)), contextlib.ExitStack() as files:
         if isinstance(source, np.ndarray):
             image = _from_array(source)
         elif isinstance(source, Image.Image):
             image = source
-        else:
+        elif isinstance(source, str | os.PathLike | bytes):
             image = _identify(files.enter_context(_open(source)), source_name(source))
+        else:
+            raise UsageError(f"a {type(source).__name__} is no picture: give a path, bytes, a PIL image or an array")
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width} × {image.height} pixels is {_TOO_LARGE}")
         return _decode(image, size, box, may_draft=image is not source)
@@ -90,7 +93,7 @@ def halved(pixels: np.ndarray) -> np.ndarray:
 
 
 def source_name(source: Source) -> str:
-    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else "the picture"
+    return os.path.abspath(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else "the picture"
 
 
 def suffix(path: str) -> str:
@@ -100,7 +103,7 @@ def suffix(path: str) -> str:
 def _open(source: str | os.PathLike[str] | bytes) -> io.BufferedReader:
     if isinstance(source, bytes):
         return io.BufferedReader(io.BytesIO(source))  # type: ignore[arg-type]
-    return open(source, "rb")
+    return open(os.path.expanduser(source), "rb")
 
 
 @contextlib.contextmanager
@@ -118,10 +121,14 @@ def _failures_named(name: str) -> Iterator[None]:
     except FileNotFoundError as error:
         raise PictureUnavailableError(name, "no such file; check the path") from error
     except Exception as error:  # decoders raise anything on damaged data
-        # Decoders' own OSErrors have no errno, or EINVAL from seeking to an offset that the file gave them.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        if isinstance(error, OSError) and _is_read_error(error):
             raise PictureUnavailableError(name, str(error.strerror).lower()) from error
         raise PictureError(name, " ".join(str(error).split()) or "the data is damaged") from error
+
+
+def _is_read_error(error: Exception) -> bool:
+    """Decoders' own OSErrors have no errno, or EINVAL from seeking to an offset that the file gave them."""
+    return getattr(error, "errno", None) not in (None, errno.EINVAL)
 
 
 @functools.cache
@@ -143,7 +150,9 @@ def _identify(stream: io.BufferedReader, name: str) -> Image.Image:
         formats += ("HEIF",)
     try:
         image = Image.open(stream, formats=formats)
-    except UnidentifiedImageError:
+    except (OSError, ValueError, SyntaxError) as error:  # a text may start as a BMP or a PNM does
+        if _is_read_error(error):
+            raise
         is_odd_tiff = header.startswith((b"II*\0", b"MM\0*")) and not suffix(name).startswith(".tif")
         if is_odd_tiff or suffix(name) in RAW_SUFFIXES:
             return _raw_preview(stream, name)
@@ -190,6 +199,8 @@ def _to_8_bits(values: np.ndarray) -> np.ndarray:
     if values.dtype == np.uint8:
         return values
     brightest = values[np.isfinite(values)].max(initial=0) if values.dtype.kind == "f" else values.max()
+    if values.dtype.kind == "f" and brightest < 8:  # highlights may overshoot 1
+        brightest = min(brightest, 1)
     white = next((full for full in (1, 255, 1023, 4095, 65535) if brightest <= full), brightest)
     scaled = np.nan_to_num(values * np.float32(255 / float(white)), copy=False)
     return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
@@ -203,7 +214,7 @@ def _shrinkage(width: float, height: float, size: int) -> float:
 
 def _decode(image: Image.Image, size: int, box: Box | None, may_draft: bool) -> Picture:
     width, height = image.size
-    if box and not (box[0] + 1 <= box[2] and box[1] + 1 <= box[3] and all(map(math.isfinite, box))):
+    if box and not (len(box) == 4 and box[0] + 1 <= box[2] and box[1] + 1 <= box[3] and all(map(math.isfinite, box))):
         raise UsageError(f"the box {_box_text(box)} is empty: give X1,Y1,X2,Y2 with X1 < X2 and Y1 < Y2")
     shrinkage = _shrinkage(box[2] - box[0], box[3] - box[1], size) if box else _shrinkage(width, height, size)
     if may_draft:  # JPEG decodes at a fraction of its size; HEIF gives its thumbnail, if that is large enough
@@ -253,8 +264,9 @@ def _resized_rgb(image: Image.Image, target: tuple[int, int]) -> np.ndarray:
 
 
 def _flattened(image: Image.Image) -> Image.Image:
-    """Lay the picture on white as viewers do, or on black where white would hide all of it."""
-    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    if np.asarray(on_white).min() < 240:
-        return on_white
-    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
+    """Lay the picture on white as viewers do, or on black where white would hide most of its outline."""
+    pixels = np.asarray(image)
+    solid = (pixels[:, :, 3] > 127).astype(np.uint8)
+    outline = pixels[solid > cv2.erode(solid, None)]
+    is_white = 2 * np.count_nonzero(outline[:, :3].min(axis=1) >= 240) > len(outline)
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black" if is_white else "white"), image).convert("RGB")

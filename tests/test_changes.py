@@ -118,13 +118,46 @@ def test_another_drive_with_the_same_names_replaces_nothing(index, root):
     assert names(index.query(painting(0), verified_only=True)) == ["0.jpg"]
 
 
+@pytest.mark.parametrize("content", ["other pictures", "nothing"])
+def test_replacing_every_file_is_asked_first(index, root, content):
+    for seed in range(4):
+        painting(seed + 10).save(root / f"{seed}.jpg") if content == "other pictures" else (
+            root / f"{seed}.jpg"
+        ).write_text("")
+    assert [offline.pictures for offline in index.add().offline] == [4]
+    assert names(index.query(painting(0), verified_only=True)) == ["0.jpg"]
+    assert counts(index.add(confirm=True)) == ({"updated": 4} if content == "other pictures" else {"removed": 4})
+
+
+def test_a_removed_folder_stays_out_when_the_collection_moves(index, root):
+    paint(root / "private", [5])
+    index.add()
+    index.remove(root / "private")
+    assert counts(index.add(root.rename(root.with_name("moved")))) == {"moved": 4}
+    assert counts(index.add()) == {"unchanged": 4}
+
+
+def test_a_moved_root_that_left_a_link_is_indexed_once(index, root):
+    root.symlink_to(root.rename(root.with_name("moved")))
+    assert counts(index.add(root)) == {"moved": 4}
+    assert (counts(index.add()), len(index.info().roots)) == ({"unchanged": 4}, 1)
+
+
+def test_an_exclusion_may_be_one_string_or_a_path_as_the_shell_completes_it(index, root, monkeypatch):
+    paint(root / "[old] drafts", [5])
+    monkeypatch.chdir(root.parent)
+    assert counts(index.add(exclude="photos/[old] drafts/")) == {"unchanged": 4}
+    assert counts(index.add(exclude=str(root / "0.jpg"))) == {"unchanged": 3, "removed": 1}
+    assert index.add(exclude="1.*", rebuild=cbir.Settings(seed=1)).added == 2
+
+
 def test_forgetting_a_large_share_is_asked_first(index, root):
     paint(root / "trip", range(10, 20))
     index.add()
     shutil.rmtree(root / "trip")
     questions = []
     assert index.add(confirm=questions.append).removed == 0
-    assert questions == [f"10 of the 14 pictures indexed in {root} are missing. Forget them?"]
+    assert questions == [f"In {root}, 10 of its 14 pictures are missing. Forget their features?"]
     with pytest.raises(cbir.ConfirmationError, match="10 of those pictures are offline"):
         index.remove(root)
     assert index.add(exclude=["trip/"]).removed == 0
@@ -147,12 +180,13 @@ def test_clutter_is_passed_over_or_only_counted(root):
         paint(root / folder, [5])
     for name in ("._0.jpg", "clip.mp4", "0.xmp"):
         (root / name).write_bytes(b"\0\0\0\x18ftypmp42")
+    (root / "notes.txt").write_text("P1 is how a PNM picture starts")
     (root / "1.jpg").rename(root / "no extension")
     os.mkfifo(root / "pipe.jpg")
     index = cbir.Index.create(root / "index")
     report = index.add(root, exclude=["drafts/", "[23].jpg", "!3.jpg"])
-    assert (held(index), report.other_files, report.skipped) == (["0.jpg", "3.jpg", "no extension"], 2, [])
-    assert counts(index.add()) == {"unchanged": 3, "other_files": 2}
+    assert (held(index), report.other_files, report.skipped) == (["0.jpg", "3.jpg", "no extension"], 3, [])
+    assert counts(index.add()) == {"unchanged": 3, "other_files": 3}
     assert index.add(exclude=["0.*"]).removed == 1
     assert index.add(clear_excludes=True).added == 4
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import cbir
 from support import ENVIRONMENT, paint, painting
 
 
@@ -81,6 +82,8 @@ def test_the_index_is_found_from_below_or_by_the_environment(cli, indexed, monke
         ("index photos --workers 0", 2, "--workers"),
         ("index photos --max-features 100", 2, "--rebuild"),
         ("index photos --features orb --rebuild", 2, "choose from"),
+        ("index --exclude [z-a]", 2, "gitignore patterns"),
+        ("index photos --index notes/list.txt", 1, "is a file"),
         ("index empty", 1, "no pictures in"),
         ("index nowhere", 1, "does not exist"),
         ("index notes --index new", 1, "no pictures in"),
@@ -117,6 +120,20 @@ def test_a_catalogue_that_cannot_be_used_is_left_alone(cli, indexed, call, fault
     assert (done.status, done.err.count("\n")) == (1, 1)
     assert fault in done.err
     assert content(indexed) == before
+
+
+def test_removing_an_offline_root_needs_yes(cli, tmp_path):
+    paint(tmp_path / "photos", range(10))
+    cli("index", "photos")
+    shutil.rmtree("photos")
+    assert "--yes" in cli("remove", "photos").err
+    assert cli("remove", "photos", "--yes", "--json").json == {"removed": 10}
+
+
+def test_an_index_that_never_held_a_picture_takes_any_settings(cli, tmp_path):
+    cbir.Index.create("index")
+    cli("index", *paint(tmp_path, [1]), "--max-features", 50)
+    assert cli("info", "--json").json["features"] == 50
 
 
 def test_rebuild_changes_the_settings_and_they_stick(cli, indexed):

@@ -159,10 +159,13 @@ def test_check_finds_what_a_query_trusts(index, cli, monkeypatch):
     assert rebuilt == [1, 0]
 
 
-def test_check_reports_a_catalogue_that_is_damaged_inside(index):
-    index.close()
+@pytest.mark.parametrize("part", ["pages", "features", "settings"])
+def test_check_reports_a_catalogue_that_is_damaged_inside(index, part):
     file = index.folder / "catalogue.sqlite"
-    file.write_bytes(file.read_bytes()[:-8192] + bytes(8192))
+    data, (features, *_) = file.read_bytes(), next(iter(stored(index).values()))
+    index.close()
+    pattern = {"pages": data[-8192:], "features": features[-12:], "settings": b'"sampling": '}[part]
+    file.write_bytes(data.replace(pattern, b"U" * len(pattern)))
     with pytest.raises(cbir.DamagedIndexError):
         cbir.Index.open(index.folder).check()
 

@@ -61,8 +61,13 @@ def test_deep_pictures_are_scaled_not_clipped(white, dtype, kind):
 def test_a_logo_on_a_clear_background_stays_visible(ink, background):
     logo = Image.new("RGBA", (40, 40), (ink, ink, ink, 0))
     logo.paste((ink, ink, ink, 255), (10, 10, 30, 30))
+    logo.paste((255, 0, 0, 255), (34, 34, 38, 38))
     pixels = load_picture(encoded(logo, "PNG")).pixels
     assert (pixels[20, 20, 0], pixels[0, 0, 0]) == (ink, background)
+
+
+def test_floats_may_overshoot():
+    assert gap(np.asarray(SCENE) / 250, SCENE) < 4
 
 
 def test_an_animation_gives_its_first_frame():

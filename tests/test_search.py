@@ -1,9 +1,10 @@
 import collections
 import math
+import random
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 import cbir
 from cbir.search import ranking
@@ -60,6 +61,34 @@ def test_scores_fall_and_tell_verified_from_not(photos, photo_index):
 
 def test_an_unrelated_picture_has_no_match(photo_index):
     assert [len(photo_index.query(painting(seed), verified_only=True)) for seed in range(10)] == [0] * 10
+
+
+def test_other_words_in_the_same_font_are_no_match_but_a_crop_of_a_page_is(tmp_path):
+    def page(seed):
+        image, letters = Image.new("RGB", (900, 1200), "white"), random.Random(seed)
+        lines = ("".join(letters.choices("eetaoinshrdlu   ", k=55)) for _ in range(36))
+        ImageDraw.Draw(image).text((60, 60), "\n".join(lines), "black", font_size=26)
+        return image
+
+    for seed in range(4):
+        page(seed).save(tmp_path / f"{seed}.png")
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path)
+    assert [names(index.query(page(seed), verified_only=True)) for seed in range(4, 8)] == [[]] * 4
+    assert names(index.query(page(2).crop((100, 200, 700, 700)), verified_only=True)) == ["2.png"]
+
+
+def test_a_photo_in_a_window_finds_the_photo_before_other_such_windows(photos, tmp_path):
+    def window(content):
+        frame = painting(99, (1000, 750))
+        frame.paste(content.resize((720, 540)), (140, 105))
+        return frame
+
+    for seed in range(3):
+        window(painting(seed)).save(tmp_path / f"{seed}.png")
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path, photos / "chelsea.png")
+    assert names(index.query(window(Image.open(photos / "chelsea.png")), top=1)) == ["chelsea.png"]
 
 
 @pytest.mark.parametrize("method", ["votes", "bof"])

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import signal
 import subprocess
@@ -108,6 +109,20 @@ def test_a_sample_keeps_groups_whole(original):
     assert (labels.kind, len(sample), len({labels.group[path] for path in sample})) == ("N-S", 12, 3)
 
 
+def test_groups_as_spreadsheets_write_them(original, tmp_path):
+    rows = "".join(f"{original}/photos/0/{view}.jpg;{group}\n" for view, group in enumerate(["1", "1,0", "１", "1.00"]))
+    (tmp_path / "groups.csv").write_text(f"Path;Group\n{rows}", "utf-16")
+    assert set(Labels.from_table(str(tmp_path / "groups.csv")).group.values()) == {"1"}
+    (tmp_path / "groups.csv").write_text(f"Path;Group\n{rows}{original}/photos/1/0.jpg;#N/A", "utf-16")
+    with pytest.raises(cbir.CbirError, match=r"line 6: .* missing value"):
+        Labels.from_table(str(tmp_path / "groups.csv"))
+
+
+def test_a_copy_is_written_while_another_process_holds_the_index(index, plan, tmp_path):
+    with index.store.locked():
+        assert index.tuner.apply(plan, output=tmp_path / "copy").images == 24
+
+
 def test_masked_hits_rank_as_a_real_index_does(index, original, tmp_path):
     recipe, settings = index.searcher.view().recipe, cbir.Settings(threshold=0.4, max_features=200)
     pool = Pool([entry.path for entry in index.pictures()], [recipe], Labour(Workers(), silent))
@@ -190,13 +205,17 @@ def test_the_settings_stick_and_outgrowing_the_budget_is_said(cli, index, plan, 
     assert "over its budget of 150 kB" in done.json["outgrown"]
     assert index.info().features <= 30 * plan.choice.settings.max_features
     assert cli("tune", "--check", "--picture", "more/20.jpg").status == 1
+    assert "--max-storage 150kB" in cli("info").out
+    assert cli("tune", "--apply", "--yes", "--json", *QUICK).json["applied"]["bytes"] <= 150_000
+    index.add(rebuild=cbir.Settings())
+    assert index.info().budget is None
 
 
 def test_a_looser_budget_says_so_and_extracts_again(cli, index, plan):
     before = stored(index)
     index.tuner.apply(plan, confirm=True)
     done = cli("tune", "--max-storage", "1GB", *QUICK, "--apply", "--yes")
-    assert done.out.index("reads every picture again") < done.out.index("now takes")
+    assert re.search("reads every picture again.*now takes", " ".join(done.out.split()))
     assert stored(index) == before
 
 
@@ -216,7 +235,7 @@ def test_a_tuned_copy_works_without_the_pictures(cli, tmp_path):
 
 def test_an_impossible_budget_names_the_smallest_possible_one(index):
     evidence = cbir.Evidence(queries=4)
-    with pytest.raises(cbir.BudgetError, match=r"--max-storage .* and --max-memory .* and --max-query-ms") as refusal:
+    with pytest.raises(cbir.BudgetError, match=r"--max-storage \S+ --max-memory \S+ --max-query-ms [\d.]+$") as refusal:
         index.tuner.plan(Budget(1000, 1000, 0.001), evidence=evidence)
     least = parse_size(format_size(refusal.value.nearest["max_storage"]))
     assert index.tuner.apply(index.tuner.plan(Budget(least), evidence=evidence), confirm=True).bytes <= least

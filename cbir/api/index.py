@@ -64,16 +64,18 @@ class Index:
             return Settings(**catalogue.get("settings"))
 
     def require_settings(self, settings: Settings) -> None:
-        """Raise UsageError unless the index has these settings."""
+        """Raise UsageError unless the index has these settings. One that has never held a picture takes them on."""
         stored = self.settings
         if differing := stored.differences(settings):
+            if update.settle_on(self.store, settings):
+                return
             has = ", ".join(f"{option_name(field)} {getattr(stored, field)}" for field in differing)
             raise UsageError(f"the index was built with {has}: keep that, or add --rebuild to index everything again")
 
     def add(
         self,
         *paths: PathName,
-        exclude: Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
         clear_excludes: bool = False,
         retry: bool = False,
         rebuild: Settings | None = None,
@@ -88,6 +90,9 @@ class Index:
         `rebuild` indexes everything again with those settings. `confirm` agrees, or is asked, to forget
         many missing pictures at once.
         """
+        if not isinstance(rebuild, Settings | None):
+            raise UsageError("rebuild takes the settings to build with: give cbir.Settings(...) or index.settings")
+        exclude = [exclude] if isinstance(exclude, str) else exclude
         run = update.Run(
             paths, exclude, clear_excludes, retry, Workers(workers, scheduler), as_question(confirm), progress
         )
@@ -129,7 +134,9 @@ class Index:
         focus = None if object is None else self.objects.focus(object)
         return self.searcher.query(image, Request(top, box, verified_only, ranking, effort, focus))
 
-    def query_many(self, paths: Iterable[PathName], *, progress: Progress = silent, **options: Any) -> Iterator[Answer]:
+    def query_many(
+        self, paths: PathName | Iterable[PathName], *, progress: Progress = silent, **options: Any
+    ) -> Iterator[Answer]:
         """Answer for each file, and each picture in each folder, in order. It takes the options of `query`.
 
         A picture that cannot be read gets an answer with an `error`.
@@ -137,6 +144,7 @@ class Index:
         from cbir.search.batch import answer_each
 
         self.searcher.view()
+        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
         return answer_each(functools.partial(self.query, **options), [os.fspath(path) for path in paths], progress)
 
     def info(self) -> info.Info:

@@ -1,5 +1,6 @@
 """Measuring and tuning: `index.tuner`."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -72,7 +73,7 @@ class Tuner:
         folder = None if output is None else Path(output).expanduser().resolve()
         if folder:
             check_output(folder)
-        with self._store.locked():
+        with contextlib.nullcontext() if folder else self._store.locked():
             choice = plan.choice
             if not folder:
                 require_consent(stored_recipe(self._store).settings, choice.settings, as_question(confirm))

@@ -55,7 +55,8 @@ def _summary(groups: list[DuplicateGroup], pictures: int) -> str:
     others = [copy for group in groups for copy in group.pictures[1:]]
     return (
         f"{counted(len(groups), 'group')} among {counted(pictures, 'picture')}. Beside the best copies: "
-        f"{counted(len(others), 'picture')}, {format_size(sum(copy.bytes for copy in others))}. Nothing was deleted."
+        f"{counted(len(others), 'picture')}, {format_size(sum(copy.bytes for copy in others))}. "
+        "Nothing was deleted. Look before you do: forms and charts that differ little can pass for copies."
     )
 
 

@@ -71,13 +71,13 @@ def index_command(
     )
     rebuild = rebuild and not is_new
     index = cbir.Index.create(place, settings, exist_ok=True) if is_new else cbir.Index.open(place)
-    if not rebuild:
-        index.require_settings(settings)
     if saliency or rebuild:
         from cbir.recipe import check_settings, check_stored_settings
 
         # A user's own measure is imported only when it is named here, never because the index names it.
         (check_settings if saliency else check_stored_settings)(settings)
+    if not rebuild:
+        index.require_settings(settings)
     try:
         with progress_bar() as progress:
             report = index.add(
@@ -116,11 +116,15 @@ def _print_report(report: Report, as_json: bool) -> None:
 @commands.command("remove", epilog="Example: cbir remove ~/Pictures/private")
 def remove_command(
     paths: Annotated[list[Path], typer.Argument(help="Indexed files and folders.", readable=False)],
+    yes: options.Yes = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
-    """Forget files or folders, until they are named to `cbir index` again. The pictures are not touched."""
-    removed = cbir.Index.open(folder).remove(*paths)
+    """Forget files or folders; the pictures are not touched.
+
+    They stay out until they are named to `cbir index` again.
+    """
+    removed = cbir.Index.open(folder).remove(*paths, confirm=confirmer(yes))
     if as_json:
         print_json({"removed": removed})
     else:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import cbir
+from cbir.budget import limits_text
 from cbir.cli import options
 from cbir.cli.terminal import counted, print_json, print_table, short_path
 from cbir.settings import option_name
@@ -28,13 +29,16 @@ def info_command(
     info = index.info()
     if as_json:
         return print_json(info.to_dict() | ({"rebuilt_segments": rebuilt} if check else {}))
-    pictures = max(info.images, 1)
+    pictures, effort = max(info.images, 1), info.effort
     sections: dict[str, list[Any]] = {
         "Index": [info.index],
         "Pictures": [f"{info.images:,}"],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
         "Settings": [" ".join(f"{option_name(key)} {value}" for key, value in asdict(info.settings).items())],
+        "Queries": [f"{effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}"]
+        * (effort != cbir.Effort()),
+        "Budget": [limits_text(cbir.Budget(**info.budget).limits)] if info.budget else [],
         "Roots": info.roots,
         "Excluded": info.excludes,
         "Removed": info.removed,

@@ -13,7 +13,6 @@ from cbir.cli import options
 from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
 from cbir.cli.terminal import counted, path_link, print_json, print_paths, print_table, progress_bar, say, warn
 from cbir.cli.training import ModelName, print_confusion, print_deleted, print_skipped, print_stored
-from cbir.errors import UsageError
 from cbir.sizes import format_size
 
 if TYPE_CHECKING:
@@ -73,15 +72,14 @@ def find_command(
         typer.Option(metavar="T", help="Count the features this salient, 0 to 1. [default: as training picked]"),
     ] = None,
     html: Html = None,
-    paths: Annotated[bool, typer.Option("--paths", help="Print only the paths, one a line.")] = False,
-    print0: Annotated[bool, typer.Option("--print0", "-0", help="Like --paths, ended by NUL for xargs -0.")] = False,
+    paths: options.Paths = False,
+    print0: options.Print0 = False,
     no_thumbnails: NoThumbnails = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank the indexed pictures by the object. A score above 0 means that a picture likely shows it."""
-    if as_json and (paths or print0):
-        raise UsageError("give --json, or --paths or --print0, but not both")
+    ending = options.path_ending(paths, print0, as_json)
     if html:
         from cbir.report.html import Card, Cards, check_destination, write_page
 
@@ -96,9 +94,9 @@ def find_command(
         warn(f"Wrote {html}")
     if as_json:
         print_json({"object": name, "results": [asdict(sighting) for sighting in found]})
-    elif not (paths or print0):
+    elif not ending:
         _print_sightings(found, not no_thumbnails)
-    elif not print_paths([sighting.path for sighting in found], "\0" if print0 else "\n"):
+    elif not print_paths([sighting.path for sighting in found], ending):
         raise typer.Exit(1)
 
 

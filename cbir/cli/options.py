@@ -24,6 +24,8 @@ IndexFolder = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to every question.")]
+Paths = Annotated[bool, typer.Option("--paths", help="Print only the paths, one a line.")]
+Print0 = Annotated[bool, typer.Option("--print0", "-0", help="Like --paths, ended by NUL for xargs -0.")]
 Top = Annotated[int, typer.Option(metavar="N", help="How many results.")]
 WorkerCount = Annotated[
     int | None, typer.Option("--workers", metavar="N", help="Worker processes. [default: one a core]")
@@ -51,6 +53,13 @@ def given(**options: Any) -> dict[str, Any]:
 
 def overridden(settings: Settings, **options: Any) -> Settings:
     return replace(settings, **given(**options))
+
+
+def path_ending(paths: bool, print0: bool, as_json: bool) -> str:
+    """What follows each bare path, or "" if the output is not bare paths."""
+    if as_json and (paths or print0):
+        raise UsageError(f"--json and {'--print0' if print0 else '--paths'} are two forms of output: give only one")
+    return "\0" if print0 else "\n" * paths
 
 
 def parse_numbers(option: str, text: str) -> list[float]:

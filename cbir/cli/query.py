@@ -54,15 +54,14 @@ def query_command(
         str | None, typer.Option("--object", metavar="NAME", help="Search with the features that this model picks.")
     ] = None,
     html: Html = None,
-    paths: Annotated[bool, typer.Option("--paths", help="Print only the paths, one a line.")] = False,
-    print0: Annotated[bool, typer.Option("--print0", "-0", help="Like --paths, ended by NUL for xargs -0.")] = False,
+    paths: options.Paths = False,
+    print0: options.Print0 = False,
     no_thumbnails: NoThumbnails = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the indexed pictures that are like these."""
-    if as_json and (paths or print0):
-        raise UsageError(f"--json and {'--print0' if print0 else '--paths'} are two forms of output: give only one")
+    ending = options.path_ending(paths, print0, as_json)
     if html:
         from cbir.report.answers import answer_section
         from cbir.report.html import check_destination, write_page
@@ -79,8 +78,8 @@ def query_command(
                 failed = True
             if as_json:
                 print_json(answer.to_dict())
-            elif paths or print0:
-                failed |= not print_paths([result.path for result in answer], "\0" if print0 else "\n")
+            elif ending:
+                failed |= not print_paths([result.path for result in answer], ending)
             elif not answer.error:
                 _print_answer(answer, not no_thumbnails)
             if html:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,7 +50,14 @@ def _numbers(option: str, texts: list[str] | None) -> list[Any]:
 
 def _print_table(table: Table) -> None:
     print_table(table.headers, table.rows, table.right)
-    for line in ["", *textwrap.wrap(table.note, 100)]:
+    say()
+    _say_wrapped(table.note)
+
+
+def _say_wrapped(text: str) -> None:
+    for line in textwrap.wrap(
+        text, min(100, shutil.get_terminal_size((100, 24)).columns), break_on_hyphens=False, break_long_words=False
+    ):
         say(line)
 
 
@@ -168,7 +176,7 @@ def tune_command(
         plan = index.tuner.plan(
             budget, min_accuracy=min_accuracy, evidence=evidence, workers=workers, progress=progress
         )
-        tell = warn if as_json else say
+        tell = warn if as_json else _say_wrapped
         if device:
             tell(f"These are the assumptions for a {device}. Change them in {user_presets_file()}.")
         tell(tuning.assumptions(plan))
@@ -183,7 +191,10 @@ def tune_command(
         applied = None
         if apply:
             applied = index.tuner.apply(plan, output=output, confirm=confirmer(yes), workers=workers, progress=progress)
-    tell(f"{applied.index} now takes {format_size(applied.bytes)}." if applied else "Add --apply to make it so.")
+    if applied:
+        tell(f"{applied.index} now takes {format_size(applied.bytes)}.")
+    elif plan.choice != plan.current:
+        tell("Add --apply to make it so.")
     return print_json(plan.to_dict() | {"applied": applied and applied.to_dict()}) if as_json else None
 
 

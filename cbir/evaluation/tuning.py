@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir.budget import Budget, format_limit
+from cbir.budget import Budget, limits_text
 from cbir.errors import BudgetError, CbirError, UsageError
 from cbir.evaluation.metrics import Accuracy
 from cbir.evaluation.pool import Labour
@@ -17,12 +17,13 @@ from cbir.evaluation.probe import program_bytes
 from cbir.evaluation.study import Evidence, Study, Trial, open_study, stored_recipe
 from cbir.evaluation.yardsticks import Score
 from cbir.progress import Progress, tracked
-from cbir.settings import Effort, Settings, option_name
+from cbir.settings import Effort, Settings
 from cbir.store.folder import Store
 
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _LEAST_CAP = 8
+_PLANNED_SHARE = 0.975
 _WELL_USED = 0.9  # of a storage budget that binds
 _NOISE_ALLOWANCE = {"max_storage": 1.0, "max_memory": 1.03, "max_query_ms": 1.15}
 
@@ -62,12 +63,14 @@ class Plan:
 
 def tune(store: Store, budget: Budget, min_accuracy: float | str | None, evidence: Evidence, labour: Labour) -> Plan:
     """`min_accuracy` is in the yardstick's own unit, or a share of the loosest setting's, such as "98%"."""
+    with store.reading() as catalogue:
+        effort, earlier = Effort(**catalogue.get("effort", {})), catalogue.get("budget")
+    if budget == Budget() and min_accuracy is None and earlier:
+        budget = Budget(**earlier)
     if not budget.limits and min_accuracy is None:
         raise UsageError("say what to tune to: --max-storage, --max-memory, --max-query-ms, --device or --min-accuracy")
     target = None if min_accuracy is None else _parse_accuracy(min_accuracy)
     stored = stored_recipe(store).settings
-    with store.reading() as catalogue:
-        effort = Effort(**catalogue.get("effort", {}))
     ceiling = stored.max_features and max(stored.max_features, Settings().max_features)
     loosest = replace(stored, threshold=0.0, max_features=ceiling)
     with open_study(store, [loosest], evidence, labour, budget.images) as study:
@@ -123,7 +126,7 @@ class _Search:
         over = {f: cost for f, limit in self._budget.limits.items() if (cost := self._cost(f, *cheapest)) > limit}
         if over:
             least = {field: _rounded_up(cost * _NOISE_ALLOWANCE[field]) for field, cost in over.items()}
-            asks = " and ".join(f"{option_name(field)} {format_limit(field, value)}" for field, value in least.items())
+            asks = limits_text(least)
             raise BudgetError(f"no setting fits that budget: the smallest that can be met is {asks}", least)
 
     def most_accurate(self) -> Trial:
@@ -133,8 +136,10 @@ class _Search:
             filling = [c for c in candidates if self._cost("max_storage", *c) >= _WELL_USED * limit]
             # Where time binds as well, a smaller index with a more thorough query may be the better buy.
             candidates = candidates if len({effort for _, effort in candidates}) > 1 else filling or candidates
-        # Of those that noise cannot tell from the best, take one that needs no new extraction, then the mildest.
-        candidates.sort(key=lambda c: (not c[0].keeps_subset_of(self._stored), c[0].threshold))
+        # Of those that noise cannot tell from the best, take one that needs no new extraction and discards little.
+        sizes = {settings: self._cost("max_storage", settings, effort) for settings, effort in candidates}
+        tiers = {settings: int(math.log(size / max(sizes.values()), _WELL_USED)) for settings, size in sizes.items()}
+        candidates.sort(key=lambda c: (not c[0].keeps_subset_of(self._stored), tiers[c[0]], c[0].threshold))
         scores = [self._score(*c) for c in tracked(candidates, len(candidates), "Measuring", self._progress)]
         units = [score.units if score else np.zeros(1) for score in scores]
         gaps = (Accuracy.mean_of("", max(units, key=np.mean) - own) for own in units)
@@ -192,7 +197,9 @@ class _Search:
 
     def _misfits(self, threshold: float, effort: Effort, cap: int) -> list[str]:
         settings = self._settings(threshold, cap)
-        return [field for field, limit in self._budget.limits.items() if self._cost(field, settings, effort) > limit]
+        # Pictures that are yet to come will differ a little from the sample.
+        share = _PLANNED_SHARE if self._budget.images and cap > self._caps[0] else 1
+        return [f for f, limit in self._budget.limits.items() if self._cost(f, settings, effort) > share * limit]
 
     def _cost(self, field: str, settings: Settings, effort: Effort) -> float:
         speed = self._study.speed

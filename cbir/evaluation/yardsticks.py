@@ -2,6 +2,8 @@
 
 import collections
 import random
+import re
+import unicodedata
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,7 +58,10 @@ class Labels:
         marked = set()
         for row in read_table(path, ("path", "group"), ("is_query",)):
             file, flag = row.file(), row["is_query"].lower().removesuffix(".0").removesuffix(",0")
-            if group.setdefault(file, row["group"].casefold()) != row["group"].casefold():
+            if re.fullmatch(r"#.*[!?]|#?n/a|nan?|null|none|-+", row["group"], re.IGNORECASE):
+                raise row.error(f"the group is {row['group']!r}, a missing value: fill it in, or remove the row")
+            name = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", row["group"]).casefold())
+            if group.setdefault(file, name) != name:
                 raise row.error(f"{row['path']} is in two groups: keep one of its rows")
             if flag not in _TRUTHS:
                 raise row.error(f"is_query is {row['is_query']!r}: write 1 or 0")

@@ -65,26 +65,25 @@ def find_changes(found: Scan, scope: Scope, database: Database, retry: bool, con
         changes.moved = _moves(to_read, same_size, found)
     left, arrived = {entry.path for entry, _ in changes.moved}, {path for _, path in changes.moved}
     missing = [p for p in known.keys() - found.files.keys() - left if enclosing(p, found.starts)]
-    lost, held = _lost_by_root(missing, found, scope, changes), {}
-    totals = _totals_by_root(known if lost else (), scope)
-    for root, paths in sorted(lost.items()):
-        count, total = len(paths), totals[root]
+    to_read = [path for path in to_read if path not in arrived]
+    changes.new = [path for path in to_read if path not in known or path in left]
+    edited = [path for path in to_read if path in known and path not in left]
+    lost, replaced, held = _lost_by_root(missing, found, scope, changes), _totals_by_root(edited, scope), {}
+    totals = _totals_by_root(known if lost or edited else (), scope)
+    for root in sorted({*lost, *filter(None, replaced)}):
+        paths, total = lost.get(root, []), totals[root]
+        count = len(paths) + replaced[root]
         # A doubt lasts, or another drive's pictures, once added, would make the missing share look small.
-        is_doubtful = _looks_offline(count, total) or count >= doubts.get(root, math.inf)
-        if is_doubtful and not confirm(f"{count} of the {total} pictures indexed in {root} are missing. Forget them?"):
-            changes.offline.append(Offline(root, count, f"{count} of {total} are missing; --yes forgets them"))
+        is_doubtful = _looks_offline(len(paths), replaced[root], total) or count >= doubts.get(root, math.inf)
+        state = f"{count} of its {total} pictures are missing" + " or replaced" * bool(replaced[root])
+        if is_doubtful and not confirm(f"In {root}, {state}. Forget their features?"):
+            changes.offline.append(Offline(root, count, f"{state}; --yes accepts that"))
             held[root] = count
         else:
             changes.gone += paths
     lasting = {root: count for root, count in doubts.items() if not enclosing(root, found.starts)} | held
     changes.doubts = None if lasting == doubts else lasting
-    for path in to_read:
-        if path in arrived:
-            continue
-        if path not in known or path in left:
-            changes.new.append(path)
-        elif not enclosing(path, held):  # on another drive, the same name is another picture
-            changes.edited.append(path)
+    changes.edited = [path for path in edited if not enclosing(path, held)]  # on another drive, it is another picture
     return changes
 
 
@@ -95,7 +94,7 @@ def _moves(paths: list[str], same_size: list[Entry], found: Scan) -> list[tuple[
     sizes = set()
     for entry in same_size:
         now = found.files.get(entry.path)
-        if now != entry.stat and (now or enclosing(entry.path, found.starts) or not os.path.exists(entry.path)):
+        if now != entry.stat and (now or enclosing(entry.path, found.starts) or _is_vacated(entry.path, found)):
             by_digest[entry.digest][entry.path] = entry
             digests_by_name[os.path.basename(entry.path), entry.stat].add(entry.digest)
             sizes.add(entry.stat.bytes)
@@ -113,6 +112,11 @@ def _moves(paths: list[str], same_size: list[Entry], found: Scan) -> list[tuple[
     return moves
 
 
+def _is_vacated(path: str, found: Scan) -> bool:
+    """Its folder may also have been moved, and have left a link behind."""
+    return not os.path.exists(path) or (os.path.realpath(path) in found.files and not os.path.islink(path))
+
+
 def _digest(path: str) -> bytes:
     from cbir.images import file_digest
 
@@ -127,7 +131,7 @@ def _lost_by_root(missing: list[str], found: Scan, scope: Scope, changes: Change
     lost, unreachable = collections.defaultdict(list), collections.Counter[str]()
     for path in missing:
         root = enclosing(path, scope.roots) or path
-        if scope.leaves_out(path, root) and os.path.exists(path):
+        if scope.gives_up(path):
             changes.gone.append(path)
         elif place := enclosing(path, found.unreadable):
             unreachable[place] += 1
@@ -149,9 +153,10 @@ def _totals_by_root(paths: Iterable[str], scope: Scope) -> collections.Counter[s
     return totals
 
 
-def _looks_offline(missing: int, total: int) -> bool:
-    """So many missing pictures look like an absent drive, not like tidying up."""
-    return missing >= min(total, max(3, total / 2), max(10, total / 4), 1000)
+def _looks_offline(missing: int, replaced: int, total: int) -> bool:
+    """So many changes look like an absent drive or another one, not like tidying up."""
+    many = min(max(total, 1), max(3, total / 2), max(10, total / 4), 1000)
+    return missing >= many or missing + replaced >= max(4, 0.9 * total)
 
 
 def _has_entries(folder: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cbir.errors import CbirError, ConfirmationError, UsageError
+from cbir.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
 from cbir.extraction import pruned
 from cbir.indexing.changes import Confirm
 from cbir.indexing.ingest import ingest
@@ -30,7 +30,7 @@ def retune(
     workers: Workers | None = None,
     progress: Progress = silent,
 ) -> Settings:
-    """Store the features that `settings` select, and `state` with them. It needs the writer's lock.
+    """Store the features that `settings` select, and `state` with them. In place, it needs the writer's lock.
 
     No picture is opened unless the settings are looser than the stored ones. If the result is over
     `most_bytes`, the cap is lowered until it is not. Returns the settings in force.
@@ -93,6 +93,8 @@ def _fill(
         for part in tracked(parts, len(parts), "Pruning", progress):
             with source.reading() as catalogue:
                 records = catalogue.records_by_id([entry.id for entry in part])
+            if len(records) < len(part):
+                raise IndexBusyError("the index changed while it was being copied: try again")
             with target.writing() as catalogue:
                 catalogue.add([NewPicture(e.path, e.stat, e.digest, pruned(records[e.id], settings)) for e in part])
     else:

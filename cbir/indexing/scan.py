@@ -56,15 +56,22 @@ def scan(starts: Iterable[str], scope: Scope, passed_over: Container[str] = ()) 
 def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """The files at and under these paths, sorted, less those that indexing passes over."""
     starts = existing_paths(paths)
-    return sorted(scan(starts, Scope(frozenset(starts))).files)
+    found = scan(starts, Scope(frozenset(starts)))
+    for start in found.unreadable.keys() & starts:
+        raise CbirError(f"{start} cannot be read ({found.unreadable[start]}): check the path")
+    return sorted(found.files)
 
 
 def existing_paths(paths: Iterable[str | os.PathLike[str]], offline: Container[str] = ()) -> list[str]:
     """The paths with their links resolved, so that a place has one name. Only the `offline` may be missing."""
     resolved = [os.path.realpath(os.path.expanduser(path)) for path in paths]
     for path in resolved:
-        if path not in offline and not os.path.exists(path):
-            raise CbirError(f"{path} does not exist: check the path")
+        try:
+            if path not in offline:
+                os.stat(path)
+        except OSError as error:
+            problem = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+            raise CbirError(f"{path} {problem}: check the path") from None
     return resolved
 
 

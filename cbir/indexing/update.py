@@ -1,4 +1,4 @@
-"""The jobs that change which pictures an index holds. Each needs the writer's lock."""
+"""The jobs that change which pictures an index holds. Each but `settle_on` needs the writer's lock."""
 
 import logging
 import os
@@ -75,7 +75,8 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
     _, scope, found = _survey(store, run, ())
     with store.reading() as catalogue:
         known = catalogue.stats()
-    missing = known.keys() - found.files.keys()
+    dropped = known.keys() - found.files.keys()
+    missing = [path for path in dropped if not scope.gives_up(path)]
     if missing and not run.confirm(f"{len(missing)} indexed pictures are missing. Rebuild without them?"):
         raise ConfirmationError(
             f"rebuilding would lose {len(missing)} pictures that are missing, such as {min(missing)}: "
@@ -90,8 +91,25 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
             f"rebuilding would lose {lost} pictures that can no longer be read: see to them, or pass --yes"
         )
     staged.take_models_of(store)
+    with store.reading() as old, staged.writing() as new:
+        if old.get("settings") == asdict(settings):  # other settings undo a tuning
+            new.set(**{key: old.get(key) for key in ("effort", "budget") if old.get(key)})
     store.adopt(staged)
-    return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(missing) + lost)
+    return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(dropped) + lost)
+
+
+def settle_on(store: Store, settings: Settings) -> bool:
+    """Give these settings to an index that has never held a picture, as after training a category. Else False."""
+    with store.reading() as catalogue:
+        if catalogue.get("recipe"):
+            return False
+    from cbir.recipe import check_stored_settings
+
+    check_stored_settings(settings)
+    with store.locked(), store.writing() as catalogue:
+        if is_unused := not catalogue.get("recipe"):
+            catalogue.set(settings=asdict(settings))
+    return is_unused
 
 
 def remove(store: Store, paths: Iterable[PathName], confirm: Confirm) -> int:
@@ -123,7 +141,7 @@ def _survey(store: Store, run: Run, only: Sequence[PathName]) -> tuple[Scope, Sc
         before = Scope.from_state(catalogue.state())
     named = existing_paths(run.paths, offline=before.roots)
     scope = replace(before, excludes=()) if run.clear_excludes else before
-    scope = scope.with_excludes(run.exclude).with_paths(named)
+    scope = scope.with_paths(named).with_excludes(run.exclude)
     if not scope.roots:
         raise CbirError("the index has no folder to scan: name one, as in `cbir index FOLDER`")
     return before, scope, scan(named if only else scope.roots, scope, store.own_paths)
@@ -133,6 +151,9 @@ def _apply(store: Store, before: Scope, scope: Scope, found: Scan, run: Run) -> 
     changes = find_changes(found, scope, store.database, run.retry, run.confirm)
     if run.paths and not (found.files or changes.gone or changes.offline or found.starts <= before.roots):
         raise _no_pictures(found, [Skipped(*unreadable) for unreadable in found.unreadable.items()])
+    if (followed := scope.following((entry.path, path) for entry, path in changes.moved)) != scope:
+        changes.new = [path for path in changes.new if not enclosing(path, followed.removed - scope.removed)]
+        scope = followed
     touched = sum(entry.path == path for entry, path in changes.moved)
     report = Report(
         moved=len(changes.moved) - touched,
@@ -166,7 +187,7 @@ def _commit_bookkeeping(store: Store, scope: Scope, changes: Changes, found: Sca
     with store.writing() as catalogue:
         catalogue.forget(changes.gone + changes.lapsed_skips)
         catalogue.move([(entry.id, path, Stat(*found.files[path])) for entry, path in changes.moved])
-        if absent := {root for root in scope.roots if not os.path.exists(root)}:
+        if absent := {root for root in scope.roots if os.path.islink(root) or not os.path.exists(root)}:
             vacated = absent - {enclosing(path, absent) for path in catalogue.stats()}
             scope = replace(scope, roots=scope.roots - vacated)
         catalogue.set(scope=scope.to_state())

@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cbir.budget import format_limit
+from cbir.budget import limits_text
 from cbir.evaluation.study import Trial
 from cbir.evaluation.sweep import Sweep
 from cbir.evaluation.tuning import Plan
 from cbir.report.html import Note, Plot, Section, Table
-from cbir.settings import option_name
 from cbir.sizes import format_size
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def _accuracy_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
 
 def assumptions(plan: Plan) -> str:
     budget = plan.budget
-    limits = ", ".join(f"{option_name(field)} {format_limit(field, limit)}" for field, limit in budget.limits.items())
+    limits = limits_text(budget.limits)
     processor = (
         f"a processor {budget.slowdown:g} times slower than this one" if budget.slowdown != 1 else "this processor"
     )

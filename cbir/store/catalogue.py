@@ -1,6 +1,7 @@
 """Every statement on the catalogue, within one transaction."""
 
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -205,13 +206,9 @@ class Catalogue:
     def faults(self) -> list[str]:
         """What is wrong with the catalogue itself. It reads the whole file."""
         found = [line for line in self.connection.exec_driver_sql("PRAGMA integrity_check").scalars() if line != "ok"]
-        stored_bytes = func.coalesce(func.length(records.c.features), -1)
-        mismatched = self.connection.scalar(
-            select(func.count())
-            .select_from(pictures.outerjoin(records, records.c.picture_id == pictures.c.id))
-            .where(stored_bytes != pictures.c.feature_count * FEATURE.itemsize)
-        )
-        return found + ([f"{mismatched} pictures lack their features"] if mismatched else [])
+        rows = self.connection.execute(select(*records.c["checksum", "ranks", "appearance", "features"]))
+        unsound = self.totals()[0] - sum(checksum == zlib.crc32(b"".join(blobs)) for checksum, *blobs in rows)
+        return found + [f"the features of {unsound} pictures are not as they were written"] * bool(unsound)
 
     def _put(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:
@@ -247,12 +244,12 @@ def _picture_row(id_: int, picture: NewPicture) -> dict[str, Any]:
 
 def _record_row(id_: int, record: Record) -> dict[str, Any]:
     survived = np.bincount(record.ranks).astype(bool)
-    return {
-        "picture_id": id_,
+    blobs = {
         "ranks": b"" if survived.all() else np.packbits(survived).tobytes(),
         "appearance": record.appearance.tobytes(),
         "features": record.features.tobytes(),
     }
+    return {"picture_id": id_, "checksum": zlib.crc32(b"".join(blobs.values())), **blobs}
 
 
 def _record(row: Any) -> tuple[int, Record]:

@@ -1,7 +1,9 @@
 """The SQLite file: connections, transactions, its format version, and its failures in plain words."""
 
 import contextlib
+import json
 import os
+import re
 import secrets
 import sqlite3
 from collections.abc import Iterator
@@ -98,12 +100,14 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except (json.JSONDecodeError, UnicodeDecodeError) as garbled:
+            raise self.damaged("its settings cannot be read") from garbled
         except (DBAPIError, sqlite3.Error) as wrapped:
             error = getattr(wrapped, "orig", wrapped)
             code, folder = getattr(error, "sqlite_errorcode", 0) & 0xFF, self.path.parent
             if code == sqlite3.SQLITE_BUSY:
                 raise IndexBusyError(f"the index in {folder} is busy: try again later") from wrapped
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such" in str(error):
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or re.search("no such|not decode", str(error)):
                 raise self.damaged(str(error)) from wrapped
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
                 raise CbirError(

@@ -30,7 +30,7 @@ _OWN_NAMES = (
     _LOCK,
     _STAGING,
 )
-_KEPT_BY_REPLACEMENTS = ("scope", "effort", "budget", "doubts")
+_KEPT_BY_REPLACEMENTS = ("scope", "doubts")
 
 log = logging.getLogger("cbir")
 
@@ -62,6 +62,8 @@ class Store:
 
     @classmethod
     def create(cls, folder: Path, state: dict[str, Any]) -> "Store":
+        if folder.is_file():
+            raise CbirError(f"{folder} is a file: name a folder for the index")
         with _explained(folder):
             folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder):
@@ -120,7 +122,8 @@ class Store:
 
     def stage(self, settings: Settings, folder: Path | None = None) -> "Store":
         """An empty successor to fill, by default inside this index, to `adopt`. Its ids go on from this one's."""
-        self.discard_staged()
+        if folder is None:
+            self.discard_staged()
         with self.reading() as catalogue:
             state = {key: value for key, value in catalogue.state().items() if key in _KEPT_BY_REPLACEMENTS}
             last_id = catalogue.last_id()

@@ -55,6 +55,7 @@ def read_info(store: Store) -> Info:
 def check(store: Store) -> int:
     """Read the catalogue and every segment whole. Rebuilds the damaged segments, and returns their number."""
     with store.reading() as catalogue:
+        catalogue.state()
         if faults := catalogue.faults():
             raise store.database.damaged(" ".join(faults[0].split()))
     damaged = store.postings.damaged(thorough=True)

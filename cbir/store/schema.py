@@ -37,6 +37,7 @@ records = Table(
     "records",
     metadata,
     Column("picture_id", Integer, primary_key=True, autoincrement=False),
+    Column("checksum", Integer, nullable=False),
     Column("ranks", LargeBinary, nullable=False),
     Column("appearance", LargeBinary, nullable=False),
     Column("features", LargeBinary, nullable=False),

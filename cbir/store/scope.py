@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -55,12 +56,25 @@ class Scope:
         roots = frozenset(root for root in self.roots if not enclosing(root, gone))
         return replace(self, roots=roots, removed=frozenset(p for p in self.removed | gone if enclosing(p, roots)))
 
+    def following(self, moves: Iterable[tuple[str, str]]) -> "Scope":
+        """What was removed from a folder stays removed when the folder's other files show that it has moved."""
+        folders = {}
+        for old, new in {(os.path.dirname(old), os.path.dirname(new)) for old, new in moves if self.removed}:
+            while old != new:
+                folders[old] = new
+                if os.path.basename(old) != os.path.basename(new):
+                    break
+                old, new = os.path.dirname(old), os.path.dirname(new)
+        places = {folders[top] + path[len(top) :] for path in self.removed if (top := enclosing(path, folders))}
+        return replace(self, removed=self.removed | set(filter(os.path.exists, places)))
+
     def with_excludes(self, patterns: Iterable[str]) -> "Scope":
+        patterns = list(map(self._within_root, patterns))
         # A repeated pattern moves to the end, where it overrides the others.
         scope = replace(self, excludes=tuple(reversed(dict.fromkeys(reversed([*self.excludes, *patterns])))))
         try:
             scope._patterns  # noqa: B018
-        except ValueError as error:
+        except (ValueError, re.error) as error:
             raise UsageError(f"--exclude takes gitignore patterns: {error}") from None
         return scope
 
@@ -72,7 +86,7 @@ class Scope:
             return True
         return bool(self.excludes) and self._patterns.match_file(path[len(root) :].lstrip(os.sep) + "/" * is_folder)
 
-    def leaves_out(self, path: str, root: str, is_folder: bool = False) -> bool:
+    def _leaves_out(self, path: str, root: str, is_folder: bool = False) -> bool:
         for step in lineage(path):
             if step == root:
                 break
@@ -80,17 +94,30 @@ class Scope:
                 return True
         return False
 
+    def gives_up(self, path: str) -> bool:
+        """Whether a file is now excluded, and is there to be indexed again should that change."""
+        return self._leaves_out(path, enclosing(path, self.roots) or path) and os.path.exists(path)
+
     def relative(self, path: str) -> str:
         """The path within its root, with forward slashes."""
         root = enclosing(path, self.roots)
         inner = path[len(root) :] if root and root != path else os.path.basename(path)
         return inner.lstrip(os.sep).replace(os.sep, "/")
 
+    def _within_root(self, pattern: str) -> str:
+        """A path as the shell completes it, from outside its root, would otherwise match nothing."""
+        path = os.path.realpath(pattern)
+        root = enclosing(os.path.dirname(path), self.roots)
+        is_path = "/" in pattern.strip("/") and os.path.exists(pattern)
+        if not (root and is_path) or os.path.exists(os.path.join(root, pattern.lstrip("/"))):
+            return pattern
+        return "/" + re.sub(r"[][*?\\]", r"\\\g<0>", self.relative(path))
+
     def _leads_to(self, path: str) -> bool:
         outer = enclosing(os.path.dirname(path), self.roots)
         if outer is None or outer == path or not os.path.exists(path):
             return False
-        return not self.leaves_out(path, outer, os.path.isdir(path))
+        return not self._leaves_out(path, outer, os.path.isdir(path))
 
     @functools.cached_property
     def _patterns(self) -> Any:

@@ -30,7 +30,7 @@ def upgrade() -> None:
     op.create_table(
         "records",
         Column("picture_id", Integer, primary_key=True, autoincrement=False),
-        *_required(ranks=LargeBinary, appearance=LargeBinary, features=LargeBinary),
+        *_required(checksum=Integer, ranks=LargeBinary, appearance=LargeBinary, features=LargeBinary),
     )
     op.create_table(
         "skipped",
