@@ -73,11 +73,24 @@ def run_cbir(*arguments, env=None):
     return run(sys.executable, "-m", "cbir", *arguments, env=env)
 
 
-@functools.cache
-def unit_b():
-    """B: the mean CPU seconds of OpenCV's SIFT on a grey UKBench picture, on one thread."""
+def sift_seconds():
     greys = [cv2.imread(path, cv2.IMREAD_GRAYSCALE) for path in pictures("ukbench")[::17]]
     return cpu_time(lambda grey: cv2.SIFT_create().detectAndCompute(grey, None), greys)
+
+
+@functools.cache
+def unit_b():
+    """B: the mean CPU seconds of OpenCV's SIFT on a grey UKBench picture, on one thread.
+
+    By the luck of the heap, glibc may fault the pyramid in anew for each picture, which adds over half. B is
+    taken without that, so it is steady, and ratios to it are on the strict side.
+    """
+    keep_memory = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**30))
+    script = "import common; print(common.sift_seconds())"
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=CHECKOUT / "scripts", env=os.environ | keep_memory
+    )
+    return float(output)
 
 
 def groups(name):

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 from importlib import resources
 
@@ -9,7 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 import benchmark_duplicates as planting
 import cbir
 from common import pictures
-from support import needs_shared_data, paint, painting
+from support import names, needs_shared_data, paint, painting
 from test_html import Page
 
 BICUBIC = Image.Resampling.BICUBIC
@@ -160,3 +161,23 @@ def test_planted_copies_are_found_among_other_views_of_the_same_objects(tmp_path
     expected = {frozenset((copy, original)) for copy, (original, _) in planted.items()}
     assert found <= expected
     assert len(found) >= 0.95 * len(expected)
+
+
+def test_forms_that_are_filled_in_differently_are_no_copies_but_a_stamped_one_is(tmp_path):
+    def form(seed):
+        image, figures = Image.new("RGB", (900, 1200), "white"), random.Random(seed)
+        draw = ImageDraw.Draw(image)
+        draw.text((70, 70), "Quarterly statement", "navy", font_size=60)
+        for row, label in enumerate(["Account", "Period", "Units used", "Standing charge", "Tax", "Total due"]):
+            draw.text((70, 350 + 90 * row), label, "black", font_size=32)
+            draw.text((620, 350 + 90 * row), f"{figures.uniform(100, 99999):.2f}", "black", font_size=32)
+        return image
+
+    for seed in range(4):
+        form(seed).save(tmp_path / f"{seed}.png")
+    stamped = form(0)
+    ImageDraw.Draw(stamped).text((400, 1050), "PAID", "red", font_size=40)
+    stamped.save(tmp_path / "stamped.png")
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path)
+    assert [sorted(names(group.pictures)) for group in index.duplicates()] == [["0.png", "stamped.png"]]

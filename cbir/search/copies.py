@@ -29,6 +29,7 @@ _FEWEST_PAIRS, _ENOUGH_PAIRS = 5, 20
 _LEAST_SPREAD, _LEAST_LIKENESS = 0.08, 0.05
 _LEAST_COVERAGE = 0.72
 _MOST_WARP = 7.0
+_OWN_SHARE = 0.1
 # The easier a framing is to hit with a second photo, the closer the fit must be. Zooming in looks like an enlarged
 # crop, and hands tilt a camera. For each framing: the most error if it is level or centred, and if it is not.
 _MOST_ERROR = {"same frame": (2.6, 2.6), "same scale": (2.2, 1.5), "reduced": (1.8, 0.85), "enlarged": (1.1, 0.0)}
@@ -141,6 +142,8 @@ def link_copies(first: Record, second: Record, fit: Fit, cap: int) -> Link | Non
     overlay = _Overlay(ours, theirs, mine, other) if first_is_outer else _Overlay(theirs, ours, other, mine)
     if not _is_an_edit(overlay, _ENOUGH_PAIRS * min(1, (cap or FULL_CAP) / FULL_CAP)):
         return None
+    if _share_a_template(first, second, mine, other, cap):
+        return None
     # Few pairs, or pairs in one spot, may be a watermark that two plain pictures share.
     spread = np.ptp(np.quantile(_xy(theirs.points[other]), [0.15, 0.85], axis=0), axis=0).prod() / overlay.inner.area
     is_slight = len(mine) < 1.5 * _ENOUGH_PAIRS or spread < _LEAST_SPREAD
@@ -149,6 +152,18 @@ def link_copies(first: Record, second: Record, fit: Fit, cap: int) -> Link | Non
     if is_slight and not is_turned and alike < _LEAST_LIKENESS * overlay.share**2:
         return None
     return _link(overlay, first_is_outer)
+
+
+def _share_a_template(first: Record, second: Record, mine: np.ndarray, other: np.ndarray, cap: int) -> bool:
+    """Two forms or charts: pixel for pixel the same in part, while each has something that the other lacks.
+
+    A watermark only adds. It can be told only of pictures that kept all their features.
+    """
+    counts = len(first.features), len(second.features)
+    if max(counts) >= (cap or math.inf) or any(record.ranks[-1] >= len(record.ranks) for record in (first, second)):
+        return False
+    is_exact = np.mean(first.features["signature"][mine] == second.features["signature"][other]) > 0.5
+    return bool(is_exact and len(mine) < (1 - _OWN_SHARE) * min(counts))
 
 
 def _aligned(first: Record, second: Record, fit: Fit) -> tuple[_Layout, _Layout, np.ndarray, np.ndarray] | None:
