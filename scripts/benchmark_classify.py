@@ -64,14 +64,25 @@ def objects(scratch):
             train("cropped", save_crops(split, scratch / f"{name} crops"), split.negatives)
             train("drawn", split.positives, boxes=boxes)
             found = [index.objects.find(model, top=len(index)) for model in ("boxed", "whole", "cropped", "drawn")]
+            index.add(DATA / "objects", workers=1)
+            among_all = cpu_time(index.objects.find, ["boxed"] * 3) / len(index) / unit_b()
         overlaps = [
             max(overlap(s.region, box) for box in split.boxes[s.path]) for s in found[0] if s.path in split.boxes
         ]
         aucs = [f"{search_auc(each, split.test_positives):.3f}" for each in found]
         accuracies.append((name, *aucs, f"{np.mean(overlaps):.2f}"))
-        costs.append((name, report.threshold, f"{training:.0f} B", f"{finding:.4f} B", format_size(report.bytes)))
+        costs.append(
+            (
+                name,
+                report.threshold,
+                f"{training:.0f} B",
+                f"{finding:.4f} B",
+                f"{among_all:.4f} B",
+                format_size(report.bytes),
+            )
+        )
     print_markdown(("AUC", "With `--boxes`", "No boxes", "Cropped files", "No `--negative`", "Region IoU"), accuracies)
-    print_markdown(("Object", "Threshold picked", "Training", "Finding, a picture", "Model"), costs)
+    print_markdown(("Object", "Threshold picked", "Training", "Finding, a picture of 80", "Of 633", "Model"), costs)
 
 
 def stored_descriptors(split, positives, negatives, count):

@@ -7,9 +7,11 @@ import pytest
 from PIL import Image
 
 import cbir
+from cbir.classify import examples
 from cbir.classify.examples import read_boxes
 from cbir.classify.validation import area_under_curve
 from cbir.extraction import choose_features
+from cbir.tables import Row
 from common import DATA
 from lessons import save_spotted, spotted, write_boxes
 from splits import object_split
@@ -201,3 +203,8 @@ def test_real_flowers_are_found(tmp_path):
         index.add(*split.test_positives, *split.test_negatives)
         index.objects.train("flowers", split.positives, split.negatives, boxes=DATA / "objects" / "boxes.csv")
         assert sum(s.path in split.test_positives for s in index.objects.find("flowers", top=15)) >= 12
+
+
+def test_a_box_one_pixel_wide_is_a_box():
+    row = Row("boxes.csv", 2, {"x1": "118", "y1": "238", "x2": "119", "y2": "241"}, ",")
+    assert examples._box(row, (200, 250)) == pytest.approx([0.59, 0.952, 0.595, 0.964])

@@ -116,7 +116,7 @@ def _box(row: Row, size: tuple[int, int]) -> np.ndarray:
     """The row's edges, from 0 to 1."""
     edges = np.array([row.number(edge) for edge in _EDGES])
     box = f"the box {','.join(f'{edge:g}' for edge in edges)}"
-    if (edges[2:] <= edges[:2] + 1).any():
+    if (edges[2:] <= edges[:2]).any() or edges.max() <= 1:  # the latter are fractions
         raise row.error(f"{box} is empty: give two corners in pixels, with x1 < x2 and y1 < y2")
     if (edges[:2] < 0).any() or (edges[2:] > size).any():
         raise row.error(f"{box} is outside its picture, {row['path']}: keep it within 0,0,{size[0]},{size[1]}")

@@ -20,7 +20,7 @@ from cbir.vocabulary import Vocabulary, kmeans
 
 LABELS = ("other", "object")
 
-_VOTER_CENTRES, _RANKER_CENTRES = 896, 512
+_VOTER_CENTRES, _RANKER_CENTRES = 896, 384
 _FEATURES_A_CLASS = 20_000
 _VOTER_SHARPNESS, _RANKER_SHARPNESS = 1.5, 2.0
 _VOTER_COST, _RANKER_COST = 0.2, 0.3
@@ -105,7 +105,8 @@ def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[O
     folds = held_out_folds(labels)
     features, owners = _sample(examples, labels)
     points, held = _decoded(features, vocabulary), folds[0][owners]
-    votes = train_voter(points[~held], labels[owners[~held]]).margins(points[held])[:, 1]
+    # Half of the features do for the trial voter, whose table is then on the cautious side.
+    votes = train_voter(points[~held][::2], labels[owners[~held]][::2]).margins(points[held])[:, 1]
 
     ranking = _Ranking.of(examples, vocabulary)
     scores = ranking.held_out_scores(folds)

@@ -88,8 +88,12 @@ def fit_svm(kernel: Kernel, basis: np.ndarray, values: np.ndarray, labels: np.nd
 
     centre = values.mean(axis=0)  # liblinear penalises the bias, and converges slowly far from the origin
     linear = LinearSVC(C=cost, dual=True, tol=0.1, class_weight="balanced", random_state=0)
+    # In blocks, straight into liblinear's type: whole copies of so large a matrix cost more than the product.
+    design = np.empty((len(values), basis.shape[1]))
+    for start in range(0, len(values), _ROWS_A_BLOCK):
+        design[start : start + _ROWS_A_BLOCK] = (values[start : start + _ROWS_A_BLOCK] - centre) @ basis
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        linear.fit((values - centre) @ basis, labels)
+        linear.fit(design, labels)
     weights = basis @ linear.coef_.T
     bias = linear.intercept_ - centre @ weights
     if len(linear.classes_) == 2:
