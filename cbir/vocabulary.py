@@ -55,12 +55,9 @@ class Vocabulary:
         return words, signatures
 
     def decode(self, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
-        """Approximate descriptors, n × 64, in the space that `project` leads to."""
+        """Approximate descriptors, n × 64, in the projected space."""
         signs = np.unpackbits(np.ascontiguousarray(signatures, "<u8").view(np.uint8), bitorder="little")
         return self.centres[words] + (signs.reshape(-1, BITS) * f32(2) - f32(1)) * self.spread
-
-    def project(self, descriptors: np.ndarray) -> np.ndarray:
-        return (descriptors - self.mean) @ self.projection
 
     @functools.cached_property
     def centres(self) -> np.ndarray:

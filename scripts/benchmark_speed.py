@@ -79,8 +79,12 @@ def stages(index):
 
 
 def start_up(index, scratch):
+    quiet = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as the command line sets it; idle threads would spin
     query = ("query", pictures("ukbench")[0], "--index", index.folder)
-    bare, cold = least(lambda: run(sys.executable, "-c", BARE_IMPORT).cpu, 7), least(lambda: run_cbir(*query).cpu, 7)
+    bare, cold = (
+        least(lambda: run(sys.executable, "-c", BARE_IMPORT, env=quiet).cpu, 7),
+        least(lambda: run_cbir(*query).cpu, 7),
+    )
     print(f"\nA cold query: {in_b(cold, 1)} B, {cold / bare:.2f} times a bare import of the libraries")
     uncached = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
     first, again = (

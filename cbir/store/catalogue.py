@@ -118,14 +118,8 @@ class Catalogue:
         rows = (row for part in _parts(ids) for row in self.connection.execute(_ENTRIES_BY_ID, {"ids": part}))
         return {row[0]: _entry(row) for row in rows}
 
-    def entries_at(self, paths: Iterable[str]) -> list[Entry]:
-        return self._entries_where(pictures.c.path, list(map(os.fsencode, paths)))
-
     def entries_of_size(self, sizes: Iterable[int]) -> list[Entry]:
-        return self._entries_where(pictures.c.bytes, list(sizes))
-
-    def _entries_where(self, column: Any, values: Sequence[Any]) -> list[Entry]:
-        statements = (select(pictures).where(column.in_(part)) for part in _parts(values))
+        statements = (select(pictures).where(pictures.c.bytes.in_(part)) for part in _parts(list(sizes)))
         return [_entry(row) for statement in statements for row in self.connection.execute(statement).all()]
 
     def feature_counts(self, after: int) -> list[tuple[int, int]]:
