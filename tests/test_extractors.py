@@ -50,7 +50,10 @@ def test_shipped_vocabularies_are_frozen_and_fit(name, digest):
     vocabulary = shipped_vocabulary(name)
     assert (vocabulary.digest, len(vocabulary)) == (digest, 16384)
     descriptors = described(name, ASTRONAUT)[1]
-    points, centres = (descriptors - vocabulary.mean) @ vocabulary.projection, vocabulary.centres[vocabulary.encode(descriptors)[0][:, 0]]
+    points, centres = (
+        (descriptors - vocabulary.mean) @ vocabulary.projection,
+        vocabulary.centres[vocabulary.encode(descriptors)[0][:, 0]],
+    )
     assert ((points - centres) ** 2).sum() < 0.6 * (points**2).sum()
 
 
