@@ -124,10 +124,7 @@ def calls(count, scratch):
         ),
         "object find": (["object", "find", "horse"], lambda i: i.objects.find("horse")),
         "category train": (["category", "train", "kind", photos], lambda i: i.categories.train("kind", photos)),
-        "category predict": (
-            ["category", "predict", "kind", picture],
-            lambda i: list(i.categories.predict("kind", picture)),
-        ),
+        "category predict": (["category", "predict", "kind", picture], lambda i: i.categories.predict("kind", picture)),
         "sweep": (["sweep"], lambda i: i.tuner.sweep()),
         "tune --apply": (
             ["tune", "--max-storage", budget + 1_000_000, "--apply", "--yes"],
