@@ -23,6 +23,7 @@ from cbir.store.folder import Store
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _LEAST_CAP = 8
+_NOISE = 2  # standard errors: the best of several settings leads by about that much through luck alone
 _PLANNED_SHARE = 0.975
 _WELL_USED = 0.9  # of a storage budget that binds
 _NOISE_ALLOWANCE = {"max_storage": 1.0, "max_memory": 1.03, "max_query_ms": 1.15}
@@ -143,7 +144,9 @@ class _Search:
         scores = [self._score(*c) for c in tracked(candidates, len(candidates), "Measuring", self._progress)]
         units = [score.units if score else np.zeros(1) for score in scores]
         gaps = (Accuracy.mean_of("", max(units, key=np.mean) - own) for own in units)
-        return next(self.trial(*c) for c, gap in zip(candidates, gaps, strict=True) if gap.value <= gap.standard_error)
+        return next(
+            self.trial(*c) for c, gap in zip(candidates, gaps, strict=True) if gap.value <= _NOISE * gap.standard_error
+        )
 
     def smallest_keeping(self, wanted: float, is_share: bool) -> Trial:
         wanted *= self._accuracy(self._loosest, EFFORTS[0]) if is_share else 1
