@@ -100,6 +100,11 @@ def suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def is_bystander(error: Exception) -> bool:
+    """Whether the failure is of a file that never claimed to be a picture, such as a video or a sidecar."""
+    return isinstance(error, NotAPictureError) and suffix(error.name) not in PICTURE_SUFFIXES
+
+
 def _open(source: str | os.PathLike[str] | bytes) -> io.BufferedReader:
     if isinstance(source, bytes):
         return io.BufferedReader(io.BytesIO(source))  # type: ignore[arg-type]

@@ -11,12 +11,12 @@ import numpy as np
 from cbir.classify.categories import CategoryModel
 from cbir.classify.histograms import CategoryRecipe
 from cbir.classify.labelled import read_classes, train_categories
-from cbir.classify.reading import Reader, is_bystander
+from cbir.classify.reading import Reader
 from cbir.classify.shelf import Shelf, require_name
 from cbir.classify.validation import Confusion
 from cbir.errors import CbirError, PictureError, UsageError
 from cbir.features import get_extractor
-from cbir.images import Source, load_picture, source_name
+from cbir.images import Source, is_bystander, load_picture, source_name
 from cbir.indexing.scan import list_files
 from cbir.indexing.update import PathName
 from cbir.indexing.workers import Workers, one_thread

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from cbir.classify.validation import FOLDS
-from cbir.errors import CbirError, NotAPictureError, PictureError
-from cbir.images import PICTURE_SUFFIXES, Picture, file_digest, load_picture, suffix
+from cbir.errors import CbirError, PictureError
+from cbir.images import Picture, file_digest, is_bystander, load_picture
 from cbir.indexing.workers import Workers
 from cbir.progress import Progress, tracked
 from cbir.settings import PICTURE_SIZE
@@ -47,11 +47,6 @@ class Reader:
         cause = f" ({first.path} was skipped: {first.reason})" if first else ""
         has = f"no {'usable ' * bool(first)}pictures" if count == 0 else f"too few pictures, only {count}"
         raise CbirError(f"{what} has {has}{cause}: give at least {FOLDS}, and 20 or more for a good model")
-
-
-def is_bystander(error: PictureError) -> bool:
-    """A file that never claimed to be a picture."""
-    return isinstance(error, NotAPictureError) and suffix(error.name) not in PICTURE_SUFFIXES
 
 
 def at_most(count: int, items: Sequence[T]) -> list[T]:

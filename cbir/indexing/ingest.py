@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from cbir.errors import NotAPictureError, PictureError, PictureUnavailableError
+from cbir.errors import PictureError, PictureUnavailableError
 from cbir.extraction import extract, warm_up
-from cbir.images import PICTURE_SUFFIXES, file_digest, load_picture, suffix
+from cbir.images import file_digest, is_bystander, load_picture
 from cbir.indexing.learning import learn_recipe
 from cbir.indexing.workers import Workers
 from cbir.progress import Progress, tracked
@@ -68,5 +68,4 @@ def _recipe(store: Store, paths: Sequence[str], workers: Workers, progress: Prog
 
 
 def _skip(path: str, stat: Stat, error: PictureError) -> Skip:
-    is_other_file = isinstance(error, NotAPictureError) and suffix(path) not in PICTURE_SUFFIXES
-    return Skip(path, stat, None if is_other_file else error.reason, isinstance(error, PictureUnavailableError))
+    return Skip(path, stat, None if is_bystander(error) else error.reason, isinstance(error, PictureUnavailableError))

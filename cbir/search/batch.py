@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from cbir.errors import NotAPictureError, PictureError, UsageError
-from cbir.images import PICTURE_SUFFIXES, suffix
+from cbir.errors import PictureError, UsageError
+from cbir.images import is_bystander
 from cbir.indexing.scan import list_files
 from cbir.indexing.workers import core_count
 from cbir.progress import Progress, tracked
@@ -24,8 +24,7 @@ def answer_each(query: Callable[[str], Answer], paths: Iterable[str], progress: 
         except (PictureError, UsageError) as error:
             if isinstance(error, UsageError) and len(files) == 1:
                 raise
-            is_bystander = isinstance(error, NotAPictureError) and suffix(file) not in PICTURE_SUFFIXES
-            return None if is_bystander and file != named else Answer(file, [], 0, str(error))
+            return None if is_bystander(error) and file != named else Answer(file, [], 0, str(error))
 
     threads = ThreadPoolExecutor(core_count())
     try:
