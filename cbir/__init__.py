@@ -17,25 +17,25 @@ if TYPE_CHECKING:
     from cbir.api.show import Overlay as Overlay
     from cbir.api.show import Panel as Panel
     from cbir.api.show import show as show
-    from cbir.budget import Budget as Budget
     from cbir.classify.histograms import CategoryRecipe as CategoryRecipe
-    from cbir.errors import BudgetError as BudgetError
-    from cbir.errors import CbirError as CbirError
-    from cbir.errors import ConfirmationError as ConfirmationError
-    from cbir.errors import DamagedIndexError as DamagedIndexError
-    from cbir.errors import IndexBusyError as IndexBusyError
-    from cbir.errors import NoIndexError as NoIndexError
-    from cbir.errors import PictureError as PictureError
-    from cbir.errors import UsageError as UsageError
-    from cbir.evaluation.study import Evidence as Evidence
+    from cbir.core.budget import Budget as Budget
+    from cbir.core.errors import BudgetError as BudgetError
+    from cbir.core.errors import CbirError as CbirError
+    from cbir.core.errors import ConfirmationError as ConfirmationError
+    from cbir.core.errors import DamagedIndexError as DamagedIndexError
+    from cbir.core.errors import IndexBusyError as IndexBusyError
+    from cbir.core.errors import NoIndexError as NoIndexError
+    from cbir.core.errors import PictureError as PictureError
+    from cbir.core.errors import UsageError as UsageError
+    from cbir.core.settings import Effort as Effort
+    from cbir.core.settings import Settings as Settings
+    from cbir.duplicates.groups import Copy as Copy
+    from cbir.duplicates.groups import DuplicateGroup as DuplicateGroup
     from cbir.indexing.update import Report as Report
-    from cbir.search.duplicates import Copy as Copy
-    from cbir.search.duplicates import DuplicateGroup as DuplicateGroup
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Result as Result
-    from cbir.settings import Effort as Effort
-    from cbir.settings import Settings as Settings
     from cbir.store.info import Info as Info
+    from cbir.tuning.study import Evidence as Evidence
 
 _EXPORTS = {
     "api.categories": "CategoryInfo CategoryReport Prediction",
@@ -43,14 +43,14 @@ _EXPORTS = {
     "classify.histograms": "CategoryRecipe",
     "api.index": "Index",
     "api.show": "Overlay Panel show",
-    "budget": "Budget",
-    "evaluation.study": "Evidence",
-    "errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "
+    "core.budget": "Budget",
+    "tuning.study": "Evidence",
+    "core.errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "
     "UsageError",
     "indexing.update": "Report",
-    "search.duplicates": "Copy DuplicateGroup",
+    "duplicates.groups": "Copy DuplicateGroup",
     "search.results": "Answer Result",
-    "settings": "Effort Settings",
+    "core.settings": "Effort Settings",
     "store.info": "Info",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -1,9 +1,7 @@
 """What the benchmarks share: where the data is, the unit of time, and how to measure."""
 
 import contextlib
-import csv
 import functools
-import json
 import os
 import resource
 import subprocess
@@ -13,13 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import numpy as np
 import psutil
 
-from cbir.evaluation.metrics import average_precision, ns_score, precision_at
-from cbir.images import load_picture
-from cbir.indexing.workers import one_thread
-from cbir.saliency.gbvs import gbvs_map
+from cbir.workers.pool import one_thread
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("CBIR_DATA", CHECKOUT.parent / "shared" / "data")).resolve()
@@ -86,49 +80,9 @@ def unit_b():
     taken without that, so it is steady, and ratios to it are on the strict side.
     """
     keep_memory = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**30))
-    script = "import common; print(common.sift_seconds())"
-    output = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=CHECKOUT / "scripts", env=os.environ | keep_memory
-    )
+    script = "from scripts.common import sift_seconds; print(sift_seconds())"
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=CHECKOUT, env=os.environ | keep_memory)
     return float(output)
-
-
-def groups(name):
-    """Each picture's group by path, and the paths of the queries."""
-    if name == "scenes8":
-        group = {path: Path(path).parent.name for path in pictures(name)}
-        return group, list(group)
-    with (DATA / name / "groups.csv").open() as stream:
-        rows = {str(DATA / name / row["path"]): row for row in csv.DictReader(stream)}
-    return {p: row["group"] for p, row in rows.items()}, [p for p, row in rows.items() if row.get("is_query") != "0"]
-
-
-def retrieval_scores(name, search, step=1):
-    """Each query's score on ukbench (N-S), holidays (AP) or scenes8 (precision at 10).
-
-    `search(path, top)` gives ranked paths. `step` takes every so-manyth query.
-    """
-    group, queries = groups(name)
-    scores = []
-    for query in queries[::step]:
-        ranked = search(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)))
-        relevant = [group.get(path) == group[query] for path in ranked if path != query or name == "ukbench"]
-        if name == "holidays":
-            scores.append(average_precision(relevant, list(group.values()).count(group[query]) - 1))
-        else:
-            scores.append(ns_score(relevant) if name == "ukbench" else precision_at(relevant, 10))
-    return np.array(scores)
-
-
-def gbvs_correlations():
-    """With each map of the GBVS authors' program."""
-    references = json.loads((DATA / "gbvs_reference_maps.json").read_text())
-    maps = {name: gbvs_map(load_picture(DATA / name).pixels) for name in references}
-    return [np.corrcoef(np.ravel(references[name]), heat.ravel())[0, 1] for name, heat in maps.items()]
-
-
-def searcher(index, **options):
-    return lambda path, top: [result.path for result in index.query(path, top=top, **options)]
 
 
 def print_markdown(headers, rows):

@@ -7,8 +7,6 @@ import sys
 from importlib import resources
 from pathlib import Path
 
-from environment import CHECKOUT, prepare
-
 # Each is CC0 or in the public domain; docs/web.md has the credits.
 PHOTOS = "astronaut.png brick.png camera.png chelsea.png coffee.png grass.png hubble_deep_field.jpg rocket.jpg"
 
@@ -52,6 +50,8 @@ def demo(folder):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["--prepared"]:
-        sys.exit(subprocess.call([prepare("demo"), __file__, "--prepared"]))
-    demo(CHECKOUT / "demo")
+    from environment import CHECKOUT, prepare
+
+    if len(sys.argv) == 1:  # start again in the prepared environment, with the folder to fill
+        sys.exit(subprocess.call([prepare("demo"), __file__, CHECKOUT / "demo"]))
+    demo(Path(sys.argv[1]).resolve())

@@ -9,9 +9,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import cbir
-from common import CHECKOUT
-from demo import make_pictures
-from serving import served
+from scripts.common import CHECKOUT
+from scripts.demo import make_pictures
+from tests.support.serving import served
 
 
 def main():

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.images import load_picture
-from cbir.tables import read_table
-from common import DATA, pictures
+from cbir.media.images import load_picture
+from cbir.media.tables import read_table
+from scripts.common import DATA, pictures
 
 OBJECTS = ("horses", "flowers", "faces")
 SCENES_A_CLASS = 100

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import cbir
 from cbir.cli import main
-from support import Outcome
+from tests.support import Outcome
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)

@@ -14,16 +14,15 @@ from cbir.classify.labelled import read_classes, train_categories
 from cbir.classify.reading import Reader
 from cbir.classify.shelf import Shelf, require_name
 from cbir.classify.validation import Confusion
-from cbir.errors import CbirError, PictureError, UsageError
-from cbir.features import get_extractor
-from cbir.images import Source, is_bystander, load_picture, source_name
-from cbir.indexing.scan import list_files
-from cbir.indexing.update import PathName
-from cbir.indexing.workers import Workers, one_thread
-from cbir.progress import Progress, silent, tracked
-from cbir.saliency import custom
+from cbir.core.errors import CbirError, PictureError, UsageError
+from cbir.core.progress import Progress, silent, tracked
+from cbir.core.types import PathName, Skipped
+from cbir.describe.features import get_extractor
+from cbir.describe.saliency import custom
+from cbir.media.images import Source, is_bystander, load_picture, source_name
+from cbir.media.scan import list_files
 from cbir.store.folder import Store
-from cbir.store.info import Skipped
+from cbir.workers.pool import Workers, one_thread
 
 
 @dataclass(frozen=True)

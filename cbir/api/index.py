@@ -9,23 +9,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from cbir.errors import UsageError
+from cbir.core.errors import UsageError
+from cbir.core.progress import Progress, silent
+from cbir.core.settings import Effort, Settings, option_name
+from cbir.core.types import Confirm, PathName, as_question
 from cbir.indexing import update
-from cbir.indexing.changes import Confirm, as_question
-from cbir.indexing.update import PathName, Report
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, silent
-from cbir.settings import Effort, Settings, option_name
+from cbir.indexing.update import Report
 from cbir.store import info
 from cbir.store.catalogue import Entry
 from cbir.store.folder import Store, locate
+from cbir.workers.pool import Workers
 
 if TYPE_CHECKING:
     from cbir.api.categories import Categories
     from cbir.api.objects import Objects
     from cbir.api.tuner import Tuner
-    from cbir.images import Box, Source
-    from cbir.search.duplicates import DuplicateGroup
+    from cbir.core.types import Box
+    from cbir.duplicates.groups import DuplicateGroup
+    from cbir.media.images import Source
     from cbir.search.results import Answer
     from cbir.search.searcher import Searcher
 
@@ -44,7 +45,7 @@ class Index:
     @classmethod
     def create(cls, folder: PathName, settings: Settings | None = None, *, exist_ok: bool = False) -> Self:
         """Make an empty index. With `exist_ok`, open the one that is there, unless its settings differ."""
-        from cbir.recipe import check_settings
+        from cbir.describe.recipe import check_settings
 
         if settings:
             check_settings(settings)
@@ -99,7 +100,7 @@ class Index:
         with self.store.locked():
             if rebuild is None:
                 return update.update(self.store, run)
-            from cbir.recipe import check_settings
+            from cbir.describe.recipe import check_settings
 
             check_settings(rebuild)
             return update.rebuild(self.store, rebuild, run)
@@ -165,7 +166,7 @@ class Index:
 
     def duplicates(self, *, progress: Progress = silent) -> list[DuplicateGroup]:
         """Groups of copies and near-copies, each with its best copy first. Nothing is deleted."""
-        from cbir.search.duplicates import find_duplicates
+        from cbir.duplicates.groups import find_duplicates
 
         return find_duplicates(self.store, self.searcher.view(), progress)
 

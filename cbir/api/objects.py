@@ -15,20 +15,18 @@ from cbir.classify.reading import Reader
 from cbir.classify.regions import best_box, within
 from cbir.classify.shelf import Shelf, require_name
 from cbir.classify.validation import Confusion
-from cbir.errors import CbirError, UsageError
-from cbir.extraction import Query
-from cbir.indexing.scan import list_files
-from cbir.indexing.update import PathName
-from cbir.indexing.workers import Workers, one_thread
-from cbir.progress import Progress, silent, tracked
-from cbir.recipe import Recipe
-from cbir.records import Record
-from cbir.search.results import Point
+from cbir.core.errors import CbirError, UsageError
+from cbir.core.progress import Progress, silent, tracked
+from cbir.core.records import Record
+from cbir.core.settings import require_count, require_fraction
+from cbir.core.types import PathName, Point, Skipped
+from cbir.describe.extraction import Query
+from cbir.describe.recipe import Recipe
+from cbir.media.scan import list_files
 from cbir.search.searcher import Focus, Searcher, View
-from cbir.settings import require_count, require_fraction
 from cbir.store.catalogue import Entry
 from cbir.store.folder import Store
-from cbir.store.info import Skipped
+from cbir.workers.pool import Workers, one_thread
 
 Places = PathName | Sequence[PathName]
 

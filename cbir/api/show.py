@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from cbir.api.index import Index
-from cbir.arrays import Arrays
-from cbir.errors import CbirError, UsageError
-from cbir.extraction import choose_features
-from cbir.images import Source, load_picture, source_name
+from cbir.core.arrays import Arrays
+from cbir.core.errors import CbirError, UsageError
+from cbir.core.progress import Progress, silent
+from cbir.core.settings import Settings
+from cbir.core.types import PathName
+from cbir.describe.extraction import choose_features
+from cbir.describe.recipe import SEQUENTIAL_MEASURES, check_stored_settings
+from cbir.describe.saliency import custom, get_measure
+from cbir.describe.saliency.base import scaled_scores
+from cbir.describe.selection import survives
 from cbir.indexing.learning import learn_statistics
-from cbir.indexing.update import PathName
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, silent
-from cbir.recipe import SEQUENTIAL_MEASURES, check_stored_settings
+from cbir.media.images import Source, load_picture, source_name
 from cbir.report.files import check_png, write_png
 from cbir.report.overlay import Strip, draw_overlay
-from cbir.saliency import custom, get_measure
-from cbir.saliency.base import scaled_scores
-from cbir.selection import survives
-from cbir.settings import Settings
 from cbir.store.recipes import load_recipe
+from cbir.workers.pool import Workers
 
 _MOST_PANELS = 60
 

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from cbir.budget import Budget
-from cbir.evaluation.checking import BudgetCheck, check_budget
-from cbir.evaluation.pool import Labour
-from cbir.evaluation.study import Evidence, stored_recipe
-from cbir.evaluation.sweep import Sweep, sweep
-from cbir.evaluation.tuning import Plan, tune
-from cbir.indexing.changes import Confirm, as_question
+from cbir.core.budget import Budget
+from cbir.core.progress import Progress, silent
+from cbir.core.types import Confirm, PathName, as_question
 from cbir.indexing.retune import check_output, require_consent, retune
-from cbir.indexing.update import PathName
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, silent
 from cbir.store.folder import Store
 from cbir.store.info import Info, read_info
+from cbir.tuning.checking import BudgetCheck, check_budget
+from cbir.tuning.pool import Labour
+from cbir.tuning.study import Evidence, stored_recipe
+from cbir.tuning.sweep import Sweep, sweep
+from cbir.tuning.tune import Plan, tune
+from cbir.workers.pool import Workers
 
 
 class Tuner:

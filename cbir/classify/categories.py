@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from cbir.arrays import Arrays, pack_arrays, unpack_arrays
 from cbir.classify.histograms import CategoryRecipe, describe
 from cbir.classify.svm import Kernel, Svm, fit_svm
 from cbir.classify.validation import Confusion
-from cbir.vocabulary import kmeans
+from cbir.core.arrays import Arrays, pack_arrays, unpack_arrays
+from cbir.describe.vocabulary import kmeans
 
 _RIDGE = 0.3  # of the total variance
 

@@ -11,15 +11,15 @@ import numpy as np
 from cbir.classify.objects import Example, suspects
 from cbir.classify.reading import Reader, at_most
 from cbir.classify.regions import within
-from cbir.errors import CbirError
-from cbir.extraction import extract, warm_up
-from cbir.indexing.scan import list_files
-from cbir.indexing.update import PathName
-from cbir.recipe import Recipe
-from cbir.records import Record
-from cbir.selection import survives
+from cbir.core.errors import CbirError
+from cbir.core.records import Record
+from cbir.core.types import PathName
+from cbir.describe.extraction import extract, warm_up
+from cbir.describe.recipe import Recipe
+from cbir.describe.selection import survives
+from cbir.media.scan import list_files
+from cbir.media.tables import Row, read_table
 from cbir.store.folder import Store
-from cbir.tables import Row, read_table
 
 MOST_PICTURES = 2000
 """Of each kind. More are sampled."""

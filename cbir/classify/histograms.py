@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbir.arrays import Arrays
-from cbir.errors import UsageError
-from cbir.extraction import choose_features
-from cbir.recipe import check_settings
-from cbir.saliency import Candidates
-from cbir.settings import Settings, require_count
+from cbir.core.arrays import Arrays
+from cbir.core.errors import UsageError
+from cbir.core.settings import Settings, require_count
+from cbir.describe.extraction import choose_features
+from cbir.describe.recipe import check_settings
+from cbir.describe.saliency import Candidates
 
 FULL_COUNT = 4096
 """What a histogram is scaled to, so that whole numbers hold it closely enough."""

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.arrays import Arrays
 from cbir.classify.categories import CategoryModel, Fitting, cross_validate, fit_classes
 from cbir.classify.histograms import CategoryRecipe, describe
 from cbir.classify.reading import Reader, at_most
 from cbir.classify.validation import Confusion, held_out_folds
-from cbir.errors import CbirError
-from cbir.images import PICTURE_SUFFIXES, Picture, suffix
+from cbir.core.arrays import Arrays
+from cbir.core.errors import CbirError
+from cbir.core.settings import Settings
+from cbir.core.types import PathName
+from cbir.describe.saliency import get_measure
+from cbir.describe.vocabulary import kmeans
 from cbir.indexing.learning import learn_statistics
-from cbir.indexing.scan import existing_paths, list_files
-from cbir.indexing.update import PathName
-from cbir.saliency import get_measure
-from cbir.settings import Settings
+from cbir.media.images import PICTURE_SUFFIXES, Picture, suffix
+from cbir.media.scan import existing_paths, list_files
+from cbir.media.scope import Scope
 from cbir.store.folder import Store
-from cbir.store.scope import Scope
-from cbir.vocabulary import kmeans
 
 MOST_CLASSES = 500
 MOST_PICTURES = 8000

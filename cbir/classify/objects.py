@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.arrays import pack_arrays, unpack_arrays
 from cbir.classify.svm import Kernel, Svm, fit_svm, whitening
 from cbir.classify.validation import Confusion, area_under_curve, held_out_folds
-from cbir.records import unpack_places
-from cbir.selection import survives
-from cbir.settings import Settings
-from cbir.vocabulary import Vocabulary, kmeans
+from cbir.core.arrays import pack_arrays, unpack_arrays
+from cbir.core.records import unpack_places
+from cbir.core.settings import Settings
+from cbir.describe.selection import survives
+from cbir.describe.vocabulary import Vocabulary, kmeans
 
 LABELS = ("other", "object")
 

@@ -8,12 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from cbir.classify.validation import FOLDS
-from cbir.errors import CbirError, PictureError
-from cbir.images import Picture, file_digest, is_bystander, load_picture
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, tracked
-from cbir.settings import PICTURE_SIZE
-from cbir.store.info import Skipped
+from cbir.core.errors import CbirError, PictureError
+from cbir.core.progress import Progress, tracked
+from cbir.core.settings import PICTURE_SIZE
+from cbir.core.types import Skipped
+from cbir.media.images import Picture, file_digest, is_bystander, load_picture
+from cbir.workers.pool import Workers
 
 T = TypeVar("T")
 

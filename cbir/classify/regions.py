@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir.records import unpack_places
+from cbir.core.records import unpack_places
 
 _CELLS = 24
 _AREA_COST = 0.05  # of the votes' mean size: keeps the box from spreading over blank ground

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cbir.errors import CbirError, UsageError
+from cbir.core.errors import CbirError, UsageError
 from cbir.store.folder import Store
 
 FORMAT = 1

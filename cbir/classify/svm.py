@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.arrays import Arrays
+from cbir.core.arrays import Arrays
 
 _ROWS_A_BLOCK = 512  # so that a block's kernel values stay in the processor's cache
 _SMALLEST_VARIANCE = 1e-3  # of the median one: narrower axes would only magnify rounding

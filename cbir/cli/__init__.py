@@ -11,7 +11,7 @@ import warnings
 import typer
 
 from cbir.cli.terminal import LogHandler, complain
-from cbir.errors import CbirError, UsageError
+from cbir.core.errors import CbirError, UsageError
 
 # Each of these modules has a Typer named `commands`.
 _COMMAND_MODULES = ("index", "query", "info", "duplicates", "show", "objects", "categories", "tune", "serve")

@@ -12,10 +12,10 @@ import cbir
 from cbir.cli import options
 from cbir.cli.previews import Html
 from cbir.cli.terminal import counted, path_link, print_json, print_table, progress_bar, say, short_path, warn
-from cbir.sizes import format_size
+from cbir.core.units import format_size
 
 if TYPE_CHECKING:
-    from cbir.search.duplicates import DuplicateGroup
+    from cbir.duplicates.groups import DuplicateGroup
 
 commands = typer.Typer()
 

@@ -72,7 +72,7 @@ def index_command(
     rebuild = rebuild and not is_new
     index = cbir.Index.create(place, settings, exist_ok=True) if is_new else cbir.Index.open(place)
     if saliency or rebuild:
-        from cbir.recipe import check_settings, check_stored_settings
+        from cbir.describe.recipe import check_settings, check_stored_settings
 
         # A user's own measure is imported only when it is named here, never because the index names it.
         (check_settings if saliency else check_stored_settings)(settings)

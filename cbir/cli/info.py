@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 import cbir
-from cbir.budget import limits_text
 from cbir.cli import options
 from cbir.cli.terminal import counted, print_json, print_table, short_path
-from cbir.settings import option_name
-from cbir.sizes import format_size
+from cbir.core.budget import limits_text
+from cbir.core.settings import option_name
+from cbir.core.units import format_size
 
 commands = typer.Typer()
 

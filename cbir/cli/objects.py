@@ -13,7 +13,7 @@ from cbir.cli import options
 from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
 from cbir.cli.terminal import counted, path_link, print_json, print_paths, print_table, progress_bar, say, warn
 from cbir.cli.training import ModelName, print_confusion, print_deleted, print_skipped, print_stored
-from cbir.sizes import format_size
+from cbir.core.units import format_size
 
 if TYPE_CHECKING:
     from cbir.api.objects import Sighting

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from cbir.errors import UsageError
-from cbir.settings import Settings
+from cbir.core.errors import UsageError
+from cbir.core.settings import Settings
 
 _DEFAULT = Settings()
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from cbir.cli.terminal import printable
-from cbir.errors import PictureError
+from cbir.core.errors import PictureError
 
 Html = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with thumbnails.", readable=False)
@@ -50,7 +50,7 @@ def _thumbnail(drawing: Any, path: str, region: Sequence[Sequence[float]] | None
     import numpy as np
     from PIL import Image, ImageDraw
 
-    from cbir.images import load_picture
+    from cbir.media.images import load_picture
 
     try:
         picture = load_picture(path, _PIXELS)

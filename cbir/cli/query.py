@@ -24,8 +24,8 @@ from cbir.cli.terminal import (
     short_path,
     warn,
 )
-from cbir.errors import PictureError, UsageError
-from cbir.progress import Progress, silent
+from cbir.core.errors import PictureError, UsageError
+from cbir.core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from cbir.search.results import Answer, Result

@@ -8,8 +8,8 @@ import typer
 import cbir
 from cbir.cli import options
 from cbir.cli.terminal import counted, print_json, say
-from cbir.errors import CbirError, missing_extra
-from cbir.settings import require_count
+from cbir.core.errors import CbirError, missing_extra
+from cbir.core.settings import require_count
 
 commands = typer.Typer()
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from cbir.progress import Progress, silent
+from cbir.core.progress import Progress, silent
 
 _SECONDS_A_REDRAW = 0.1
 

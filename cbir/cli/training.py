@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cbir.cli.terminal import print_json, print_table, say, short_path, warn
-from cbir.sizes import format_size
+from cbir.core.units import format_size
 
 if TYPE_CHECKING:
     from cbir.classify.validation import Confusion
-    from cbir.store.info import Skipped
+    from cbir.core.types import Skipped
 
 ModelName = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.")]
 

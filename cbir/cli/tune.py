@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import cbir
-from cbir.budget import Budget, format_limit, user_presets_file
 from cbir.cli import options
 from cbir.cli.terminal import confirmer, print_json, print_table, progress_bar, say, warn
-from cbir.errors import UsageError
-from cbir.settings import option_name
-from cbir.sizes import format_size
+from cbir.core.budget import Budget, format_limit, user_presets_file
+from cbir.core.errors import UsageError
+from cbir.core.settings import option_name
+from cbir.core.units import format_size
 
 if TYPE_CHECKING:
-    from cbir.evaluation.checking import BudgetCheck
     from cbir.report.html import Table
+    from cbir.tuning.checking import BudgetCheck
 
 commands = typer.Typer()
 

@@ -3,21 +3,15 @@
 import collections
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cbir.errors import PictureError
-from cbir.indexing.scan import Scan
+from cbir.core.errors import PictureError
+from cbir.core.types import Confirm
+from cbir.media.scan import Scan
+from cbir.media.scope import Scope, enclosing
 from cbir.store.catalogue import Entry, Skip, Stat
 from cbir.store.database import Database
-from cbir.store.scope import Scope, enclosing
-
-Confirm = Callable[[str], bool]
-"""Is asked a question, and answers whether to go ahead."""
-
-
-def as_question(confirm: bool | Confirm) -> Confirm:
-    return confirm if callable(confirm) else lambda question: bool(confirm)
 
 
 @dataclass(frozen=True)
@@ -118,7 +112,7 @@ def _is_vacated(path: str, found: Scan) -> bool:
 
 
 def _digest(path: str) -> bytes:
-    from cbir.images import file_digest
+    from cbir.media.images import file_digest
 
     try:
         return file_digest(path)

@@ -4,18 +4,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from cbir.errors import PictureError, PictureUnavailableError
-from cbir.extraction import extract, warm_up
-from cbir.images import file_digest, is_bystander, load_picture
+from cbir.core.errors import PictureError, PictureUnavailableError
+from cbir.core.progress import Progress, tracked
+from cbir.core.records import Record
+from cbir.core.settings import Settings
+from cbir.describe.extraction import extract, warm_up
+from cbir.describe.recipe import Recipe
 from cbir.indexing.learning import learn_recipe
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, tracked
-from cbir.recipe import Recipe
-from cbir.records import Record
-from cbir.settings import Settings
+from cbir.media.images import file_digest, is_bystander, load_picture
 from cbir.store.catalogue import NewPicture, Skip, Stat
 from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe, save_recipe
+from cbir.workers.pool import Workers
 
 _SECONDS_A_COMMIT = 1.0
 _FEATURES_A_SEGMENT = 2_000_000  # a reader has to build whatever is not yet sealed

@@ -8,18 +8,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from cbir.arrays import Arrays
-from cbir.errors import CbirError, PictureError
-from cbir.extraction import choose_features
-from cbir.features import get_extractor
-from cbir.images import PICTURE_SUFFIXES, load_picture, suffix
-from cbir.indexing.workers import Workers, one_thread
-from cbir.progress import Progress, silent
-from cbir.recipe import Recipe
-from cbir.saliency import get_measure
-from cbir.saliency.words import WORDS, train_codebook
-from cbir.settings import Settings
-from cbir.vocabulary import Vocabulary, shipped_vocabulary, train_vocabulary
+from cbir.core.arrays import Arrays
+from cbir.core.errors import CbirError, PictureError
+from cbir.core.progress import Progress, silent
+from cbir.core.settings import Settings
+from cbir.describe.extraction import choose_features
+from cbir.describe.features import get_extractor
+from cbir.describe.recipe import Recipe
+from cbir.describe.saliency import get_measure
+from cbir.describe.saliency.words import WORDS, train_codebook
+from cbir.describe.vocabulary import Vocabulary, shipped_vocabulary, train_vocabulary
+from cbir.media.images import PICTURE_SUFFIXES, load_picture, suffix
+from cbir.workers.pool import Workers, one_thread
 
 T = TypeVar("T")
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cbir.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
-from cbir.extraction import pruned
-from cbir.indexing.changes import Confirm
+from cbir.core.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
+from cbir.core.progress import Progress, silent, tracked
+from cbir.core.settings import Settings
+from cbir.core.types import Confirm
+from cbir.describe.extraction import pruned
 from cbir.indexing.ingest import ingest
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, silent, tracked
-from cbir.settings import Settings
 from cbir.store.catalogue import NewPicture, Skip
 from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe, save_recipe
+from cbir.workers.pool import Workers
 
 _PICTURES_A_COMMIT = 2000
 

@@ -6,19 +6,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from cbir.budget import Budget
-from cbir.errors import CbirError, ConfirmationError
-from cbir.indexing.changes import Changes, Confirm, Offline, find_changes
-from cbir.indexing.scan import Scan, existing_paths, scan
-from cbir.indexing.workers import Workers
-from cbir.progress import Progress, silent
-from cbir.settings import Settings
+from cbir.core.budget import Budget
+from cbir.core.errors import CbirError, ConfirmationError
+from cbir.core.progress import Progress, silent
+from cbir.core.settings import Settings
+from cbir.core.types import Confirm, PathName, Skipped
+from cbir.indexing.changes import Changes, Offline, find_changes
+from cbir.media.scan import Scan, existing_paths, scan
+from cbir.media.scope import Scope, enclosing, lineage
 from cbir.store.catalogue import Skip, Stat
 from cbir.store.folder import Store
-from cbir.store.info import Skipped
-from cbir.store.scope import Scope, enclosing, lineage
-
-PathName = str | os.PathLike[str]
+from cbir.workers.pool import Workers
 
 _MANY_OFFLINE = 10
 
@@ -103,7 +101,7 @@ def settle_on(store: Store, settings: Settings) -> bool:
     with store.reading() as catalogue:
         if catalogue.get("recipe"):
             return False
-    from cbir.recipe import check_stored_settings
+    from cbir.describe.recipe import check_stored_settings
 
     check_stored_settings(settings)
     with store.locked(), store.writing() as catalogue:

@@ -2,7 +2,7 @@
 
 import os
 
-from cbir.images import Box
+from cbir.core.types import Box
 from cbir.report.html import Card, Cards, Note, Section
 from cbir.search.results import Answer, Result
 

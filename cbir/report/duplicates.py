@@ -2,9 +2,9 @@
 
 import os
 
+from cbir.core.units import format_size
+from cbir.duplicates.groups import Copy, DuplicateGroup
 from cbir.report.html import Card, Cards
-from cbir.search.duplicates import Copy, DuplicateGroup
-from cbir.sizes import format_size
 
 _RELATIONS = {"best": "", "identical": "Identical", "whole": "The same scene", "part": "A part"}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, PngImagePlugin
 
-from cbir.errors import UsageError
+from cbir.core.errors import UsageError
 
 _SEAL = "cbir"
 

@@ -12,12 +12,11 @@ from typing import Any
 
 import jinja2
 
-from cbir.errors import PictureError, PictureUnavailableError
-from cbir.indexing.workers import core_count
+from cbir.core.errors import PictureError, PictureUnavailableError
+from cbir.core.types import PathName
 from cbir.report.files import check_file, starts_with
 from cbir.report.thumbnails import Thumbnail, data_url, thumbnail
-
-PathName = str | os.PathLike[str]
+from cbir.workers.pool import core_count
 
 
 @dataclass(frozen=True)

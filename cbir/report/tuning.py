@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cbir.budget import limits_text
-from cbir.evaluation.study import Trial
-from cbir.evaluation.sweep import Sweep
-from cbir.evaluation.tuning import Plan
+from cbir.core.budget import limits_text
+from cbir.core.units import format_size
 from cbir.report.html import Note, Plot, Section, Table
-from cbir.sizes import format_size
+from cbir.tuning.study import Trial
+from cbir.tuning.sweep import Sweep
+from cbir.tuning.tune import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

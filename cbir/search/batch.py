@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from cbir.errors import PictureError, UsageError
-from cbir.images import is_bystander
-from cbir.indexing.scan import list_files
-from cbir.indexing.workers import core_count
-from cbir.progress import Progress, tracked
+from cbir.core.errors import PictureError, UsageError
+from cbir.core.progress import Progress, tracked
+from cbir.media.images import is_bystander
+from cbir.media.scan import list_files
 from cbir.search.results import Answer
+from cbir.workers.pool import core_count
 
 
 def answer_each(query: Callable[[str], Answer], paths: Iterable[str], progress: Progress) -> Iterator[Answer]:

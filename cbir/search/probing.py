@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir.extraction import Probes
+from cbir.describe.extraction import Probes
 from cbir.store.snapshot import Hits, Snapshot
 
 _RADIUS = 20  # among so many features, only a close match stands out from chance

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.appearance import likeness
-from cbir.extraction import Probes, Query
-from cbir.recipe import Recipe
-from cbir.records import Record, unpack_places
+from cbir.core.records import Record, unpack_places
+from cbir.describe.appearance import likeness
+from cbir.describe.extraction import Probes, Query
+from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
 from cbir.search.probing import telling_hits
 from cbir.search.verification import Fit, verify

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Point = tuple[float, float]
+from cbir.core.types import Point
 
 
 @dataclass(frozen=True)

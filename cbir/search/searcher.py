@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from cbir.errors import CbirError
-from cbir.extraction import Query, extract_query
-from cbir.images import Box, Source, load_picture, source_name
-from cbir.recipe import Recipe
-from cbir.records import Record
+from cbir.core.errors import CbirError
+from cbir.core.records import Record
+from cbir.core.settings import RANKINGS, Effort, require_choice, require_count
+from cbir.core.types import Box
+from cbir.describe.extraction import Query, extract_query
+from cbir.describe.recipe import Recipe
+from cbir.media.images import Source, load_picture, source_name
+from cbir.media.scope import Scope
 from cbir.search.ranking import Ranked, Ranker
 from cbir.search.results import Answer, Result
-from cbir.settings import RANKINGS, Effort, require_choice, require_count
 from cbir.store.catalogue import Entry
 from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe
-from cbir.store.scope import Scope
 from cbir.store.snapshot import Snapshot
 
 Focus = Callable[[Query, Recipe], Query]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cbir.kernels import helper, kernel
-from cbir.records import unpack_places
+from cbir.core.records import unpack_places
+from cbir.describe.kernels import helper, kernel
 from cbir.search.votes import Matches
 
 MIN_INLIERS = 4

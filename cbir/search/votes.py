@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.extraction import Probes
-from cbir.kernels import kernel
+from cbir.describe.extraction import Probes
+from cbir.describe.kernels import kernel
 from cbir.store.snapshot import Hits
 
 RADIUS = 23

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, Table, bindparam, delete, func, insert, select, update
 
-from cbir.records import FEATURE, Record
+from cbir.core.records import FEATURE, Record
 from cbir.store.schema import assets, masked, pictures, records, segments, skipped, state
 
 RECIPE_ASSETS = "recipe"

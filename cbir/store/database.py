@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import QueuePool, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
-from cbir.errors import CbirError, DamagedIndexError, IndexBusyError
+from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError
 from cbir.store.catalogue import Catalogue
 from cbir.store.schema import REVISION
 

@@ -10,8 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cbir.errors import CbirError, IndexBusyError, NoIndexError
-from cbir.settings import Settings
+from cbir.core.errors import CbirError, IndexBusyError, NoIndexError
+from cbir.core.settings import Settings
 from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
 from cbir.store.database import Database
 from cbir.store.postings import Postings

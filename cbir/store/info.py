@@ -3,15 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cbir.settings import Effort, Settings
+from cbir.core.settings import Effort, Settings
+from cbir.core.types import Skipped
+from cbir.media.scope import Scope
 from cbir.store.folder import Store
-from cbir.store.scope import Scope
-
-
-@dataclass(frozen=True)
-class Skipped:
-    path: str
-    reason: str
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import hashlib
 from dataclasses import asdict
 
-from cbir.appearance import appearance_version
-from cbir.arrays import pack_arrays, unpack_arrays
-from cbir.errors import CbirError
-from cbir.recipe import Recipe
-from cbir.settings import Settings
+from cbir.core.arrays import pack_arrays, unpack_arrays
+from cbir.core.errors import CbirError
+from cbir.core.settings import Settings
+from cbir.describe.appearance import appearance_version
+from cbir.describe.recipe import Recipe
+from cbir.describe.vocabulary import Vocabulary, shipped_vocabulary
 from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
-from cbir.vocabulary import Vocabulary, shipped_vocabulary
 
 
 def save_recipe(catalogue: Catalogue, recipe: Recipe) -> None:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import faiss
 import numpy as np
 
-from cbir.records import APPEARANCE_BYTES, Record
+from cbir.core.records import APPEARANCE_BYTES, Record
 from cbir.store.segment_files import segment_files
 
 SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "i1", APPEARANCE_BYTES)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import create_engine
 
-from cbir.records import Record
+from cbir.core.records import Record
 from cbir.store.catalogue import Catalogue, NewPicture, Stat
 from cbir.store.database import LAYOUT
 from cbir.store.folder import Store

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.records import Record
+from cbir.core.records import Record
 from cbir.store.segment import NUMBER_SHIFT, SLOT_SHIFT, Segment
 
 

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cbir.errors import UsageError
+from cbir.core.errors import UsageError
 
 MAX_UPLOAD_BYTES = 200_000_000
 

@@ -15,10 +15,10 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from cbir.api.index import Index
-from cbir.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
-from cbir.indexing.workers import core_count
+from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
 from cbir.web.access import Access, Guard
 from cbir.web.routes import Json, router
+from cbir.workers.pool import core_count
 
 _STATIC = Path(__file__).parent / "static"
 _SHARED_STYLE = Path(__file__).parents[1] / "report" / "templates" / "base.css"

@@ -10,8 +10,8 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, File, HTTPException, Path, Query, Request, Response, UploadFile
 
 from cbir.api.index import Index
-from cbir.errors import PictureError
-from cbir.images import Source, file_digest
+from cbir.core.errors import PictureError
+from cbir.media.images import Source, file_digest
 from cbir.report.thumbnails import THUMBNAIL_SIZE, data_url, thumbnail
 from cbir.store.catalogue import Entry
 from cbir.web import schemas

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cbir.errors import UsageError
-from cbir.images import Box
+from cbir.core.errors import UsageError
+from cbir.core.types import Box
 
 Pixels = float
 

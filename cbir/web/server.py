@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 import uvicorn
 
 from cbir.api.index import Index
-from cbir.errors import CbirError
-from cbir.indexing.workers import one_thread
+from cbir.core.errors import CbirError
 from cbir.web.access import Access
 from cbir.web.app import create_app
+from cbir.workers.pool import one_thread
 
 
 def serve(

@@ -9,16 +9,16 @@ import numpy as np
 from PIL import Image
 
 from cbir.api.index import Index
-from cbir.errors import PictureError
-from cbir.extraction import Selection, choose_features
-from cbir.images import Picture, Source, load_picture
-from cbir.records import FEATURE
+from cbir.core.errors import PictureError
+from cbir.core.records import FEATURE
+from cbir.core.settings import Settings
+from cbir.describe.extraction import Selection, choose_features
+from cbir.describe.saliency import get_measure
+from cbir.describe.saliency.base import scaled_scores
+from cbir.describe.selection import survives
+from cbir.media.images import Picture, Source, load_picture
 from cbir.report.thumbnails import data_url, encode
-from cbir.saliency import get_measure
-from cbir.saliency.base import scaled_scores
 from cbir.search.searcher import View
-from cbir.selection import survives
-from cbir.settings import Settings
 from cbir.store.segment import POSTING_BYTES
 
 THRESHOLDS = [step / 100 for step in range(101)]

@@ -1,0 +1,1 @@
+"""Errors, settings, units and records: what every other package shares. Nothing here is slow to import."""

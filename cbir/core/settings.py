@@ -1,0 +1,95 @@
+"""What an index is built with, and how it is searched."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from cbir.core.errors import UsageError
+
+PICTURE_SIZE = 640
+"""The longer side, in pixels, that pictures are decoded to for indexing."""
+
+RANKINGS = ("votes", "bof")
+VOCABULARIES = ("shipped", "own")
+ASSIGNMENTS = ("hard", "soft")
+
+
+def option_name(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def require_count(field: str, value: object, least: int = 0, most: int = 2**31 - 1) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        bounds = f"from {least} to {most}" if most < 2**31 - 1 else f"of at least {least}"
+        raise UsageError(f"{option_name(field)} is {value}: give a whole number {bounds}")
+
+
+def require_choice(field: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{option_name(field)} is {value!r}: choose from {', '.join(choices)}")
+
+
+def require_fraction(field: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise UsageError(f"{option_name(field)} is {value}: give a number from 0 to 1")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a picture becomes stored features. An index keeps the settings it was made with."""
+
+    features: str = "sift"
+    saliency: str = "gbvs"
+    threshold: float = 0.0
+    """Features less salient than this, on a scale of 0 to 1 within their picture, are dropped."""
+    max_features: int = 512
+    """The cap for one picture; 0 means no cap."""
+    min_features: int = 32
+    """This many features are kept whatever the threshold, so that no picture becomes unfindable."""
+    sampling: str = "weighted"
+    seed: int = 0
+    vocabulary: str = "shipped"
+    """`own` trains the visual words on the collection itself."""
+    weight_floor: float = 0.1
+    """Weighted sampling adds this to each saliency, so that a crop of a dull corner still finds a few features."""
+    assignment: str = "hard"
+    """`soft` shares a feature among nearby words, for the measures that learn from the collection."""
+    soft_width: float = 0.0
+    """The σ of soft assignment, in the descriptors' units; 0 means the extractor's own."""
+
+    def __post_init__(self) -> None:
+        require_fraction("threshold", self.threshold)
+        require_fraction("weight_floor", self.weight_floor)
+        require_choice("assignment", self.assignment, ASSIGNMENTS)
+        if self.soft_width and not 0.001 <= self.soft_width <= 1000:
+            raise UsageError(f"--soft-width is {self.soft_width}: give a number from 0.001 to 1000")
+        for field in ("max_features", "min_features", "seed"):
+            require_count(field, getattr(self, field))
+        require_choice("vocabulary", self.vocabulary, VOCABULARIES)
+
+    def differences(self, other: "Settings") -> list[str]:
+        """The names of the fields whose values differ."""
+        return [f.name for f in fields(self) if getattr(self, f.name) != getattr(other, f.name)]
+
+    def keeps_subset_of(self, other: "Settings") -> bool:
+        """Whether features stored under `other` can be pruned to these settings without the pictures."""
+        if set(self.differences(other)) - {"threshold", "max_features", "min_features"}:
+            return False
+        within_cap = other.max_features == 0 or 0 < self.max_features <= other.max_features
+        floor = min(self.min_features, self.max_features or self.min_features)
+        within_floor = other.threshold == 0 or floor <= other.min_features
+        return within_cap and within_floor and self.threshold >= other.threshold
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work a query does. Tuning to a time budget lowers these."""
+
+    picture_size: int = PICTURE_SIZE
+    features: int = 1000
+    shortlist: int = 32
+    """How many of the best-ranked pictures are checked geometrically."""
+
+    def __post_init__(self) -> None:
+        require_count("picture_size", self.picture_size, 64, 4096)
+        require_count("features", self.features, 1, 20_000)
+        require_count("shortlist", self.shortlist)

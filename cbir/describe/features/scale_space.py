@@ -1,0 +1,171 @@
+"""A Gaussian pyramid, and the extrema of its differences: where SIFT finds its keypoints."""
+
+import functools
+import math
+
+import numpy as np
+
+from cbir.describe.kernels import helper, kernel
+
+BASE_SIGMA = 1.2
+_CAMERA_SIGMA = 0.5
+SCALES = 3  # an octave
+_LEVELS = SCALES + 3
+_SMALLEST_OCTAVE = 16
+_RADIUS = 4  # of the blur, which _convolve spells out
+_VARIANCE_A_PASS = 2.8
+_BORDER = 3
+_MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
+_MAX_EDGE_RATIO = 10.0
+
+f32 = np.float32
+
+
+def build_pyramid(grey: np.ndarray) -> list[np.ndarray]:
+    """For each octave, levels × height × width of ever more blurred pictures."""
+    shapes = []
+    height, width = grey.shape
+    while min(height, width) >= _SMALLEST_OCTAVE:
+        shapes.append((_LEVELS, height, width))
+        height, width = (height + 1) // 2, (width + 1) // 2
+    # One block: the allocator keeps it for the next picture, whereas many small ones cost page faults.
+    ends = np.cumsum([0, *map(math.prod, shapes)])
+    block = np.empty(ends[-1], f32)
+    octaves = [block[start:end].reshape(shape) for start, end, shape in zip(ends, ends[1:], shapes, strict=False)]
+
+    sigmas = [BASE_SIGMA * 2 ** (level / SCALES) for level in range(_LEVELS)]
+    for number, levels in enumerate(octaves):
+        if number == 0:
+            levels[1] = grey
+            _blur(levels[1], levels[0], _CAMERA_SIGMA, BASE_SIGMA)
+        else:
+            levels[0] = octaves[number - 1][SCALES, ::2, ::2]
+        for level in range(1, _LEVELS):
+            _blur(levels[level - 1], levels[level], sigmas[level - 1], sigmas[level])
+    return octaves
+
+
+def _blur(source: np.ndarray, target: np.ndarray, sigma_now: float, sigma_wanted: float) -> None:
+    passes, taps = _blur_taps(sigma_wanted**2 - sigma_now**2)
+    lines = np.empty((2 * _RADIUS + 2, source.shape[1] + 2 * _RADIUS), f32)
+    for number in range(passes):
+        _convolve(target if number else source, target, taps, lines)
+
+
+@functools.cache
+def _blur_taps(variance: float) -> tuple[int, np.ndarray]:
+    """How many passes give this variance, and half of one pass's filter, which is widened for its cut-off tails."""
+    passes, steps = math.ceil(variance / _VARIANCE_A_PASS), np.arange(-_RADIUS, _RADIUS + 1)
+    width = variance / passes
+    for _ in range(20):
+        bell = np.exp(-0.5 * steps**2 / width)
+        width *= variance / passes / np.average(steps**2, weights=bell)
+    return passes, (bell / bell.sum())[_RADIUS:].astype(f32)
+
+
+@kernel
+def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, lines: np.ndarray) -> None:
+    """Nine taps each way, with mirrored edges, in place if need be. One fixed length makes it quicker than OpenCV's."""
+    height, width = source.shape
+    k0, k1, k2, k3, k4 = taps[0], taps[1], taps[2], taps[3], taps[4]
+    p = lines[9]  # one padded row; the others are a ring of rows that are blurred across
+    for y in range(-4, height):
+        if y + 4 < height:
+            inner, across = p[4:], lines[(y + 4) % 9]
+            for x in range(width):
+                inner[x] = source[y + 4, x]
+            for i in range(1, 5):
+                p[4 - i], p[width + 3 + i] = p[4 + i], p[width + 3 - i]
+            for x in range(width):
+                across[x] = (
+                    k0 * p[x + 4] + k1 * (p[x + 3] + p[x + 5]) + k2 * (p[x + 2] + p[x + 6])
+                    + k3 * (p[x + 1] + p[x + 7]) + k4 * (p[x] + p[x + 8])
+                )  # fmt: skip
+        if y >= 0:
+            last = height - 1
+            u1, u2, u3, u4 = abs(y - 1) % 9, abs(y - 2) % 9, abs(y - 3) % 9, abs(y - 4) % 9
+            d1, d2 = (last - abs(last - y - 1)) % 9, (last - abs(last - y - 2)) % 9
+            d3, d4 = (last - abs(last - y - 3)) % 9, (last - abs(last - y - 4)) % 9
+            for x in range(width):
+                target[y, x] = (
+                    k0 * lines[y % 9, x] + k1 * (lines[u1, x] + lines[d1, x]) + k2 * (lines[u2, x] + lines[d2, x])
+                    + k3 * (lines[u3, x] + lines[d3, x]) + k4 * (lines[u4, x] + lines[d4, x])
+                )  # fmt: skip
+
+
+def find_extrema(levels: np.ndarray) -> np.ndarray:
+    """Rows of x, y, fractional level and contrast."""
+    _, height, width = levels.shape
+    points = np.empty((height * width // 16, 4), f32)
+    differences = np.zeros((3, _LEVELS - 1, width), f32)
+    flags = np.zeros(width + 8 - width % 8, np.uint8)
+    return points[: _scan(levels, differences, flags, flags.view(np.uint64), points)]
+
+
+@kernel
+def _scan(levels: np.ndarray, ring: np.ndarray, flags: np.ndarray, words: np.ndarray, out: np.ndarray) -> int:
+    """Find extrema row by row. `ring` holds the last three rows of differences, so they stay in cache."""
+    _, height, width = levels.shape
+    count = 0
+    for y in range(_BORDER - 1, height - _BORDER + 1):
+        above, here, below = ring[(y + 1) % 3], ring[(y + 2) % 3], ring[y % 3]
+        for level in range(_LEVELS - 1):
+            for x in range(width):
+                below[level, x] = levels[level + 1, y, x] - levels[level, y, x]
+        if y <= _BORDER:
+            continue
+        for level in range(1, SCALES + 1):
+            # A branch-free test against ten neighbours rules out nearly every pixel.
+            for i in range(width - 2 * _BORDER):
+                x = i + _BORDER
+                value = here[level, x]
+                sign = f32(1) if value > 0 else f32(-1)
+                value *= sign
+                flags[x] = (
+                    (value > f32(_MIN_CONTRAST))
+                    & (value > sign * here[level, x - 1])
+                    & (value >= sign * here[level, x + 1])
+                    & (value > sign * above[level, x - 1])
+                    & (value > sign * above[level, x])
+                    & (value > sign * above[level, x + 1])
+                    & (value >= sign * below[level, x - 1])
+                    & (value >= sign * below[level, x])
+                    & (value >= sign * below[level, x + 1])
+                    & (value > sign * here[level - 1, x])
+                    & (value >= sign * here[level + 1, x])
+                )
+            for word in range(len(words)):
+                if words[word]:
+                    for x in range(8 * word, 8 * word + 8):
+                        if flags[x] and count < len(out):
+                            count += _refine(above, here, below, level, y - 1, x, out[count])
+    return count
+
+
+@helper
+def _refine(above: np.ndarray, here: np.ndarray, below: np.ndarray, s: int, y: int, x: int, out: np.ndarray) -> int:
+    """Fit a quadratic around an extremum and write its peak. Returns 0 for one that lies on an edge."""
+    value = here[s, x]
+    dxx = here[s, x + 1] + here[s, x - 1] - 2 * value
+    dyy = below[s, x] + above[s, x] - 2 * value
+    dxy = (below[s, x + 1] - below[s, x - 1] - above[s, x + 1] + above[s, x - 1]) / 4
+    determinant = dxx * dyy - dxy * dxy
+    if (dxx + dyy) ** 2 * _MAX_EDGE_RATIO >= (_MAX_EDGE_RATIO + 1) ** 2 * determinant:
+        return 0
+    for level in range(s - 1, s + 2, 2):
+        for column in range(x - 1, x + 2):
+            if (
+                value * (value - above[level, column]) < 0
+                or value * (value - here[level, column]) < 0
+                or value * (value - below[level, column]) < 0
+            ):
+                return 0
+    dx, dy = (here[s, x + 1] - here[s, x - 1]) / 2, (below[s, x] - above[s, x]) / 2
+    shift_x, shift_y = (dxy * dy - dyy * dx) / determinant, (dxy * dx - dxx * dy) / determinant
+    if shift_x * shift_x + shift_y * shift_y > 2:
+        return 0
+    out[0] = x + shift_x
+    out[1] = y + shift_y
+    out[2] = s - (here[s + 1, x] - here[s - 1, x]) / (2 * (here[s + 1, x] + here[s - 1, x] - 2 * value))
+    out[3] = abs(value)
+    return 1

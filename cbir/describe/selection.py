@@ -1,0 +1,67 @@
+"""Which features to keep: put them in sampling order, cap them, then apply the threshold.
+
+In that order a stricter setting keeps a subset of a looser one, so an index can be pruned without its pictures.
+"""
+
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from cbir.core.settings import Settings, require_choice
+from cbir.describe.saliency import Candidates, get_measure
+from cbir.describe.saliency.sequential import sequential_picks
+
+Sampler = Callable[[Candidates, np.ndarray, Settings], np.ndarray]
+"""Candidates and their saliency bytes → rows in sampling order, at least as many as the cap."""
+
+_LEAST_WEIGHT = 1e-12  # features of no weight come last, in random order
+
+
+def _random(candidates: Candidates, settings: Settings) -> np.random.Generator:
+    """Seeded by the content, so that a file gives the same features under any name, on any worker."""
+    return np.random.default_rng([settings.seed, zlib.crc32(candidates.pixels[::16, ::16].tobytes())])
+
+
+def _weighted(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Draws without replacement, as a race of exponential clocks (Efraimidis and Spirakis, 2006)."""
+    weights = saliency / 255 + max(settings.weight_floor, _LEAST_WEIGHT)
+    return np.argsort(_random(candidates, settings).exponential(size=len(saliency)) / weights)
+
+
+def _sorted(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    ties = _random(candidates, settings).random(len(saliency))
+    return np.argsort(-(saliency + ties))
+
+
+def _sequential(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Weighted sampling settles ties, and goes on once no patch predicts anything new."""
+    order, learning = _weighted(candidates, saliency, settings), get_measure(settings.saliency).learning
+    assert learning, "check_settings allows only the contextual measures"
+    picks = sequential_picks(
+        learning.events(candidates)[order], candidates.statistics, settings.max_features or len(order)
+    )
+    return np.concatenate([order[picks], np.delete(order, picks)])
+
+
+SAMPLERS: dict[str, Sampler] = {"weighted": _weighted, "sorted": _sorted, "sequential": _sequential}
+
+
+def get_sampler(name: str) -> Sampler:
+    require_choice("sampling", name, tuple(SAMPLERS))
+    return SAMPLERS[name]
+
+
+def survives(ranks: np.ndarray, saliency: np.ndarray, settings: Settings) -> np.ndarray:
+    """Whether features at these places in the sampling order, with these saliency bytes, are kept."""
+    kept = (saliency >= settings.threshold * 255 - 1e-6) | (ranks < settings.min_features)
+    return kept & (ranks < settings.max_features) if settings.max_features else kept
+
+
+def select(candidates: Candidates, saliency: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to keep, in sampling order, and their ranks in it."""
+    if not len(candidates):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    order = get_sampler(settings.sampling)(candidates, saliency, settings)
+    ranks = np.flatnonzero(survives(np.arange(len(order)), saliency[order], settings))
+    return order[ranks], ranks

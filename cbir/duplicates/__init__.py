@@ -1,0 +1,1 @@
+"""Copies and near-copies among the indexed pictures."""

@@ -1,0 +1,1 @@
+"""From files to pixels: which files there are, and how each is decoded."""

@@ -1,0 +1,128 @@
+"""Predict the bytes, time and memory of a setting, for the collection as it is or as it will be."""
+
+import functools
+import itertools
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cbir.core.records import Record
+from cbir.core.settings import Effort, Settings
+from cbir.describe.extraction import pruned
+from cbir.describe.recipe import Recipe
+from cbir.indexing.ingest import read_file
+from cbir.search.searcher import Searcher
+from cbir.store.catalogue import Entry, NewPicture, Stat
+from cbir.store.folder import Store
+from cbir.store.recipes import save_recipe
+from cbir.store.sizing import Sizer
+from cbir.tuning.padding import stand_ins
+from cbir.tuning.pool import Pool
+from cbir.tuning.probe import Usage, measure_usage, warm_query_ms
+from cbir.tuning.yardsticks import shuffled
+from cbir.workers.pool import one_thread
+
+_SIZED_PICTURES = 4000
+_TIMED_PICTURES = 24
+_TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
+_TRIAL_CAPS = (16, 128)
+_PICTURES_A_COMMIT = 2000
+
+
+class Storage:
+    """From the stored features where the setting keeps a subset of them, else from the pool."""
+
+    def __init__(self, store: Store, stored: Settings, entries: Sequence[Entry], pool: Pool, pictures: int) -> None:
+        sample = sorted(entries, key=lambda entry: shuffled(entry.path))[:_SIZED_PICTURES]
+        with store.reading() as catalogue:
+            records = catalogue.records_by_id([entry.id for entry in sample])
+        self._stored_sample = [(entry.path, records[entry.id]) for entry in sorted(sample) if entry.id in records]
+        self._stored, self._pool, self.pictures, self.sizer = stored, pool, pictures, Sizer(store)
+        self.size = functools.cache(self._size)
+
+    def _size(self, settings: Settings) -> tuple[int, int]:
+        """The features and the bytes."""
+        if settings.keeps_subset_of(self._stored):
+            sample = [(path, pruned(record, settings)) for path, record in self._stored_sample]
+        else:
+            sample = list(zip(self._pool.paths, self._pool.records(settings), strict=True))
+        features = sum(len(record.features) for _, record in sample) * self.pictures // len(sample)
+        return features, self.sizer.predict(sample, self.pictures)
+
+    def most_features(self) -> int:
+        """In any one picture."""
+        return max(len(record.features) for _, record in self._stored_sample)
+
+
+class Speed:
+    """Times real queries on trial indexes, with few and many features a picture, and interpolates between them.
+
+    They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
+    is by then close to linear.
+    """
+
+    def __init__(self, pool: Pool, storage: Storage, scratch: Path) -> None:
+        self._pool, self._storage, self._scratch = pool, storage, scratch
+        self._timed = sorted(pool.paths, key=shuffled)[:_TIMED_PICTURES]
+        loosest = pool.recipes[0].settings
+        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
+        self._levels = [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
+        self._densities = [pool.mean_features(level) for level in self._levels]
+        most = min(storage.pictures, int(_TRIAL_FEATURES / max(self._densities[-1], 256)))
+        self._sizes = [most] if most == storage.pictures else [most // 2, most]
+        self._trial = functools.cache(self._build_trial)
+        self._times = functools.cache(self._time_trials)
+
+    def query_ms(self, settings: Settings, effort: Effort) -> float:
+        density = self._storage.size(settings)[0] / self._storage.pictures
+        times = [np.interp(density, self._densities, np.maximum.accumulate(row)) for row in self._times(effort)]
+        growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
+        return float(times[-1] + growth * (self._storage.pictures - self._sizes[-1]))
+
+    def memory(self, settings: Settings) -> int:
+        """The program's own, measured, and the segments, which queries soon touch all over."""
+        sizer, trial = self._storage.sizer, self._sizes[-1]
+        measured = sizer.mapped_bytes(trial, round(trial * self._densities[-1]))
+        wanted = sizer.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
+        return self.usage.memory + wanted - measured
+
+    def index_ms(self, settings: Settings) -> float:
+        """CPU time for one picture, from its file to its record."""
+        recipe, paths = self._pool.recipe(settings), self._timed[: _TIMED_PICTURES // 2]
+        with one_thread():
+            started = time.process_time()
+            for path in paths:
+                read_file(recipe, path)
+            return 1000 * (time.process_time() - started) / len(paths)
+
+    @functools.cached_property
+    def usage(self) -> Usage:
+        self._times(Effort())  # compiles
+        return measure_usage(self._trial(self._sizes[-1], self._levels[-1]).folder, self._timed)
+
+    def _time_trials(self, effort: Effort) -> list[list[float]]:
+        return [
+            [warm_query_ms(Searcher(self._trial(size, level)), self._timed, effort) for level in self._levels]
+            for size in self._sizes
+        ]
+
+    def _build_trial(self, size: int, settings: Settings) -> Store:
+        records = self._pool.records(settings)
+        padded = itertools.chain(records[:size], stand_ins(records, max(0, size - len(records))))
+        return index_of(padded, self._pool.recipe(settings), self._scratch / f"{size}-{settings.max_features}")
+
+
+def index_of(records: Iterable[Record], recipe: Recipe, folder: Path) -> Store:
+    """An index of records that have no files."""
+    store = Store.create(folder, {})
+    pictures = (NewPicture(f"/{number}", Stat(0, 0), b"", record) for number, record in enumerate(records))
+    with store.writing() as catalogue:
+        save_recipe(catalogue, recipe)
+        while part := list(itertools.islice(pictures, _PICTURES_A_COMMIT)):
+            catalogue.add(part)
+    store.postings.settle()
+    return store

@@ -1,0 +1,27 @@
+"""Stand-ins that grow a sample to the size of a large collection, to measure cost. They tell nothing of accuracy."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cbir.core.records import Record
+
+_POOL = 2_000_000
+
+
+def stand_ins(records: Sequence[Record], count: int, seed: int = 0) -> Iterator[Record]:
+    """Each has a real picture's size and feature count, and features drawn from all of them.
+
+    An eighth of each signature's bits are flipped, and the appearance is a blend of two. So the lists are as
+    uneven as real ones and yield at least as many hits, yet no stand-in is a copy of anything.
+    """
+    random = np.random.default_rng(seed)
+    pool = np.concatenate([record.features for record in records])
+    pool = pool[random.permutation(len(pool))[:_POOL]]
+    for model, other in random.integers(len(records), size=(count, 2)):
+        record, length = records[model], min(len(records[model].features), len(pool))
+        start = random.integers(len(pool) - length + 1)
+        features = pool[start : start + length].copy()
+        features["signature"] ^= np.bitwise_and.reduce(random.integers(2**64, size=(3, length), dtype=np.uint64))
+        appearance = record.appearance // 2 + records[other].appearance // 2
+        yield Record(record.size, features, record.ranks[:length], appearance)

@@ -1,0 +1,114 @@
+"""Accuracy, storage and time at each threshold, beside uniform random selection at equal bytes."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cbir.core.errors import CbirError, UsageError
+from cbir.core.progress import tracked
+from cbir.core.settings import Effort, Settings
+from cbir.describe.recipe import check_settings
+from cbir.describe.saliency import get_measure
+from cbir.store.folder import Store
+from cbir.tuning.pool import Labour
+from cbir.tuning.study import Evidence, Study, Trial, open_study, stored_recipe
+
+THRESHOLDS = tuple(step / 10 for step in range(10))
+_MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class SweepRow:
+    trial: Trial
+    uniform: Trial
+    """As many features, chosen at random."""
+
+    def to_dict(self) -> dict[str, Any]:
+        baseline = self.uniform.to_dict()
+        keys = ("max_features", "bytes", "accuracy", "standard_error", "false_positives")
+        return self.trial.to_dict() | {f"uniform_{key}": baseline[key] for key in keys if key in baseline}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    rows: list[SweepRow]
+    images: int
+    estimated: list[str]
+    """The fields that come from a sample or a model, and not from the whole index."""
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [row.to_dict() for row in self.rows]
+        return {"rows": rows, "images": self.images, "estimated": self.estimated, "notes": self.notes}
+
+
+def sweep(
+    store: Store,
+    thresholds: Sequence[float],
+    caps: Sequence[int],
+    measures: Sequence[str],
+    samplers: Sequence[str],
+    evidence: Evidence,
+    labour: Labour,
+) -> Sweep:
+    """Every combination. An empty list stands for the index's own value."""
+    stored = stored_recipe(store).settings
+    with store.reading() as catalogue:
+        effort = Effort(**catalogue.get("effort", {}))
+    caps = caps or [stored.max_features]
+    loosest = replace(stored, threshold=0.0, max_features=0 if 0 in caps else max(caps))
+    variants = [
+        _with_measure(replace(loosest, sampling=sampler), measure, is_named=bool(measures))
+        for measure in dict.fromkeys(measures or [stored.saliency])
+        for sampler in dict.fromkeys(samplers or [stored.sampling])
+    ]
+    if len(variants) * len(caps) * len(thresholds or THRESHOLDS) > _MOST_ROWS:
+        raise UsageError(f"that is more than the limit of {_MOST_ROWS:,} settings: sweep fewer at a time")
+    grid = [
+        replace(variant, threshold=threshold, max_features=cap)
+        for variant in variants
+        for cap in dict.fromkeys(caps)
+        for threshold in sorted(set(thresholds or THRESHOLDS))
+    ]
+    uniform = _with_measure(replace(loosest, sampling="weighted"), "uniform", is_named=True)
+    with open_study(store, list(dict.fromkeys([*variants, uniform])), evidence, labour) as study:
+        speed, yardstick = study.speed, study.yardstick
+        if not (speed and yardstick):
+            raise CbirError("a sweep reads the pictures, and they are offline: connect their drive")
+        trials = [
+            replace(
+                study.trial(settings, effort, yardstick.score(settings, effort)),
+                query_ms=speed.query_ms(settings, effort),
+                index_ms=speed.index_ms(settings),
+            )
+            for settings in tracked(grid, len(grid), "Measuring", labour.progress)
+        ]
+        equals = [_with_as_many_features(study, uniform, trial.settings) for trial in trials]
+        baselines = {
+            settings: study.trial(settings, effort, yardstick.score(settings, effort))
+            for settings in tracked(dict.fromkeys(equals), len(set(equals)), "Measuring uniform", labour.progress)
+        }
+    rows = [SweepRow(trial, baselines[settings]) for trial, settings in zip(trials, equals, strict=True)]
+    estimated = ["features"] * (len(study.pool.paths) < study.storage.pictures) + ["bytes", "query_ms", "index_ms"]
+    estimated += ["accuracy"] * (yardstick.is_sampled or "features" in estimated)
+    note = "~ marks an estimate. Times are CPU time on one core of this machine, from a sample of the pictures."
+    return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note])
+
+
+def _with_measure(settings: Settings, measure: str, is_named: bool) -> Settings:
+    """Only a measure that the caller named may be imported."""
+    if is_named:
+        check_settings(Settings(saliency=measure))
+    if get_measure(measure).learning:
+        return replace(settings, saliency=measure)
+    return replace(settings, saliency=measure, assignment="hard", soft_width=0.0)
+
+
+def _with_as_many_features(study: Study, uniform: Settings, other: Settings) -> Settings:
+    def features(cap: int) -> float:
+        return study.pool.mean_features(replace(uniform, max_features=cap))
+
+    caps, wanted = range(1, (uniform.max_features or 2**16) + 1), study.pool.mean_features(other)
+    above = caps[min(bisect.bisect_left(caps, wanted, key=features), len(caps) - 1)]
+    return replace(uniform, max_features=min({above, max(1, above - 1)}, key=lambda cap: abs(features(cap) - wanted)))

@@ -1,0 +1,81 @@
+"""What each part of the ranking is worth: the scores without it, on each half of each set.
+
+The ranking's constants were chosen on the first half (even groups), and confirmed on the second.
+"""
+
+import contextlib
+from functools import partial
+from unittest import mock
+
+import numpy as np
+
+from cbir.core.progress import silent
+from cbir.core.settings import Effort, Settings
+from cbir.describe import appearance, extraction
+from cbir.describe.recipe import Recipe
+from cbir.describe.vocabulary import shipped_vocabulary
+from cbir.media.images import load_picture
+from cbir.search import ranking
+from cbir.tuning.metrics import average_precision, ns_score, precision_at
+from cbir.tuning.pool import Labour, Pool
+from cbir.workers.pool import Workers, one_thread
+from scripts.common import pictures, print_markdown
+from tests.support.datasets import groups
+
+RECIPE = Recipe(Settings(), shipped_vocabulary("sift"))
+NO_COLOUR, NO_TEXTURE = (appearance, "_COLOUR_POWER", 0.0), (appearance, "_TEXTURE_GAIN", 0.0)
+# A name, the constants to change, and the query's effort.
+VARIANTS = [
+    ("everything", [], Effort()),
+    ("no query expansion", [(ranking, "_EXPANSIONS", 0)], Effort()),
+    ("no verification, so no expansion", [], Effort(shortlist=0)),
+    ("no texture", [NO_TEXTURE], Effort()),
+    ("no colour", [NO_COLOUR], Effort()),
+    ("votes alone", [NO_COLOUR, NO_TEXTURE], Effort(shortlist=0)),
+    ("512 query features, not 1,000", [], Effort(features=512)),
+    ("2,000 query features", [], Effort(features=2000)),
+    ("one word a query feature, not five", [(extraction, "_WORDS_A_FEATURE", 1)], Effort()),
+]
+
+
+def prepare(name):
+    pool = Pool(pictures(name), [RECIPE], Labour(Workers(), silent))
+    group_by_path, queries = groups(name)
+    group = np.unique([group_by_path[path] for path in pool.paths], return_inverse=True)[1]
+    slots = [
+        slot for slot, path in enumerate(pool.paths) if path in set(queries[::4] if name == "scenes8" else queries)
+    ]
+    return pool, group, slots
+
+
+def describe(effort, path):
+    return extraction.extract_query(load_picture(path), RECIPE, effort)
+
+
+def halves(name, pool, group, slots, effort):
+    ranker, scores = pool.ranker(RECIPE.settings), ([], [])
+    queries = Workers().map(partial(describe, effort), [pool.paths[slot] for slot in slots])
+    for slot, (_, query) in zip(slots, queries, strict=True):
+        order = ranker.slots(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)), effort.shortlist)
+        others = group[order[order != slot]] == group[slot]
+        if name == "scenes8":
+            scores[slot // 4 % 2].append(precision_at(others, 10))
+        elif name == "holidays":
+            scores[group[slot] % 2].append(average_precision(others, others.sum()))
+        else:
+            scores[group[slot] % 2].append(ns_score(group[order] == group[slot]))
+    return " / ".join(f"{np.mean(half):.3f}" for half in scores)
+
+
+def main():
+    sets, rows = {name: prepare(name) for name in ("ukbench", "holidays", "scenes8")}, []
+    for title, changes, effort in VARIANTS:
+        with contextlib.ExitStack() as stack, one_thread():
+            for change in changes:
+                stack.enter_context(mock.patch.object(*change))
+            rows.append([title, *(halves(name, *prepared, effort) for name, prepared in sets.items())])
+    print_markdown(("", "UKBench N-S", "Holidays mAP", "scenes8 precision at 10"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,168 @@
+"""Each stage beside its floor, start-up and compilation, and every command and call on a small and a large input."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import cbir
+from cbir.describe.appearance import describe_appearance
+from cbir.describe.extraction import choose_features, extract_query
+from cbir.describe.features import sift
+from cbir.describe.saliency.gbvs import gbvs_map
+from cbir.indexing.ingest import read_file
+from cbir.media.images import file_digest, load_picture
+from cbir.search.ranking import Ranker
+from cbir.store.segment import Segment
+from scripts.common import DATA, cpu_seconds, cpu_time, least, pictures, print_markdown, run, run_cbir, unit_b
+
+BARE_IMPORT = "import numpy, cv2, faiss, sqlalchemy, typer, numba, PIL"
+
+
+def in_b(seconds, digits=3):
+    return f"{seconds / unit_b():.{digits}f}"
+
+
+def traffic(size):
+    """The time to copy so many bytes."""
+    source, target = np.ones((2, int(size)), np.uint8)
+    return cpu_time(lambda _: np.copyto(target, source), range(50))
+
+
+def bare_decode(path):
+    with Image.open(path) as image:
+        image.draft(None, (image.width * 640 // max(image.size), image.height * 640 // max(image.size)))
+        image.load()
+
+
+def stages(index):
+    view, paths = index.searcher.view(), pictures("ukbench")[::25]
+    loaded, pixel_bytes = [load_picture(path) for path in paths], 640 * 480 * 3
+    chosen = [choose_features(picture.pixels, view.recipe.settings) for picture in loaded]
+    descriptors = [selection.describe()[0] for selection in chosen]
+    features = np.mean([len(rows) for rows in descriptors])
+    with index.store.reading() as catalogue:
+        records = dict(catalogue.records())
+    ranker = Ranker(view.snapshot, view.recipe, lambda slots: {s: records[view.snapshot.ids[s]] for s in slots})
+    queries = [extract_query(picture, view.recipe, view.effort) for picture in loaded]
+    pyramid = 640 * 480 * 4 * 6 * 4 / 3
+    rows = [
+        ("decode and hash", lambda p: (load_picture(p), file_digest(p)), paths, cpu_time(bare_decode, paths)),
+        ("pyramid and extrema", lambda p: sift.detect(p.pixels, 640), loaded, traffic(1.5 * pyramid)),
+        ("GBVS", lambda p: gbvs_map(p.pixels), loaded, traffic(pixel_bytes)),
+        ("descriptors", lambda s: s.describe(), chosen, traffic(features * (13**2 + 18**2) * 16)),
+        ("words and signatures", view.recipe.vocabulary.encode, descriptors, traffic(features * 65_536 / 2)),
+        ("appearance", lambda s: describe_appearance(s.candidates.pixels, s.candidates.gbvs), chosen, traffic(1.5e6)),
+        ("query: features", lambda p: extract_query(p, view.recipe, view.effort), loaded, None),
+        ("query: search to verified ranks", lambda q: ranker.rank(q, 10, view.effort.shortlist), queries, None),
+    ]
+    table = [
+        (name, in_b(least(lambda j=job, i=items: cpu_time(j, i))), floor and in_b(floor))
+        for name, job, items, floor in rows
+    ]
+    segment = cpu_time(lambda _: Segment.build(records.items(), view.snapshot.words), [0]) / len(records)
+    table.insert(
+        6, ("its share of a segment", in_b(segment), in_b(traffic(16 * features * len(records)) / len(records)))
+    )
+    print_markdown(("Stage", "B", "Floor"), [(name, cost, floor or "") for name, cost, floor in table])
+    for path in pictures("camera"):
+        whole, decode = (
+            least(lambda j=job, p=path: cpu_time(j, [p] * 5))
+            for job in (lambda p: read_file(view.recipe, p), bare_decode)
+        )
+        print(f"{Path(path).name}: its reduced decode, {in_b(decode, 2)} B, plus {in_b(whole - decode, 2)} B")
+
+
+def start_up(index, scratch):
+    quiet = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as the command line sets it; idle threads would spin
+    query = ("query", pictures("ukbench")[0], "--index", index.folder)
+    bare, cold = (
+        least(lambda: run(sys.executable, "-c", BARE_IMPORT, env=quiet).cpu, 7),
+        least(lambda: run_cbir(*query).cpu, 7),
+    )
+    print(f"\nA cold query: {in_b(cold, 1)} B, {cold / bare:.2f} times a bare import of the libraries")
+    uncached = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
+    first, again = (
+        sum(
+            run_cbir(*call, "--index", scratch / name, env=uncached).cpu
+            for call in (("index", *pictures("ukbench")[:8]), query[:2])
+        )
+        for name in ("first", "again")
+    )
+    print(f"Compiling, once, for indexing and queries: {in_b(first - again, 0)} B\n")
+
+
+def calls(count, scratch):
+    """Each job as command-line arguments and as an API call, in an order in which each can run."""
+    photos, picture = scratch / f"photos {count}", pictures("camera" if count > 100 else "holidays")[1]
+    for label in ("horses", "negatives"):
+        (photos / label).mkdir(parents=True)
+        for path in pictures(f"objects/{label}")[: min(100, count // 2)]:
+            shutil.copy(path, photos / label)
+    paths = [photos, *pictures("ukbench")[: max(0, count - 200)]]
+    with_it, without, budget = photos / "horses", photos / "negatives", count * 8000
+    return {
+        "index": (["index", *paths], lambda i: i.add(*paths)),
+        "index, nothing changed": (["index"], lambda i: i.add()),
+        "info": (["info"], lambda i: i.info()),
+        "info --check": (["info", "--check"], lambda i: i.check()),
+        "query": (["query", picture], lambda i: i.query(picture)),
+        "query, 12 pictures": (
+            ["query", *pictures("holidays")[:12]],
+            lambda i: list(i.query_many(pictures("holidays")[:12])),
+        ),
+        "show": (["show", picture, "--output", scratch / "a.png"], lambda i: cbir.show(picture, scratch / "b.png")),
+        "duplicates": (["duplicates"], lambda i: i.duplicates()),
+        "object train": (
+            ["object", "train", "horse", "--positive", with_it, "--negative", without],
+            lambda i: i.objects.train("horse", with_it, without),
+        ),
+        "object find": (["object", "find", "horse"], lambda i: i.objects.find("horse")),
+        "category train": (["category", "train", "kind", photos], lambda i: i.categories.train("kind", photos)),
+        "category predict": (["category", "predict", "kind", picture], lambda i: i.categories.predict("kind", picture)),
+        "sweep": (["sweep"], lambda i: i.tuner.sweep()),
+        "tune --apply": (
+            ["tune", "--max-storage", budget + 1_000_000, "--apply", "--yes"],
+            lambda i: i.tuner.apply(i.tuner.plan(cbir.Budget(budget + 1_000_000)), confirm=True),
+        ),
+        "remove": (["remove", with_it], lambda i: i.remove(with_it)),
+    }
+
+
+def commands(scratch):
+    rows = {}
+    for count in (24, 1000):
+        index = cbir.Index.create(scratch / f"api {count}")
+        for name, (arguments, call) in calls(count, scratch).items():
+            command = run_cbir(*arguments, "--index", scratch / f"command {count}").cpu
+            if name in ("query", "show") or (count == 24 and "train" in name):
+                call(index)  # loads what it needs, as a program that has been running has
+            started = cpu_seconds()
+            call(index)
+            rows.setdefault(name, []).extend([in_b(command, 1), in_b(cpu_seconds() - started, 2)])
+    headers = ("", "24 pictures: command", "API", "1,000 pictures: command", "API")
+    print_markdown(headers, [(name, *cells) for name, cells in rows.items()])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=("stages", "commands"), help="by default, both")
+    part = parser.parse_args().part
+    print(f"B = {1000 * unit_b():.1f} ms\n")
+    with tempfile.TemporaryDirectory() as folder:
+        index = cbir.Index.create(Path(folder, "index"))
+        index.add(DATA / "ukbench/images")
+        if part != "commands":
+            stages(index)
+            start_up(index, Path(folder))
+        if part != "stages":
+            commands(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

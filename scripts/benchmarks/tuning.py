@@ -1,0 +1,85 @@
+"""How well tuning keeps its word, on the UKBench subset. It also draws the plot of docs/tuning.md."""
+
+import tempfile
+from pathlib import Path
+
+import cbir
+from cbir.report.tuning import sweep_plot, sweep_table
+from scripts.common import CHECKOUT, DATA, cpu_seconds, pictures, print_markdown
+from tests.support.datasets import retrieval_scores, searcher
+
+GROUPS = DATA / "ukbench/groups.csv"
+
+
+def error(predicted, real):
+    return f"{predicted / real - 1:+.1%}"
+
+
+def tuned(index, plan, scratch):
+    copy = cbir.Index.open(index.tuner.apply(plan, output=tempfile.mkdtemp(dir=scratch)).index)
+    return copy, retrieval_scores("ukbench", searcher(copy)).mean()
+
+
+def prediction_errors(plan, copy):
+    real = copy.tuner.check()
+    return [error(getattr(plan.choice, cost), getattr(real, cost)) for cost in ("bytes", "query_ms", "memory")]
+
+
+def described(plan):
+    settings = plan.choice.settings
+    return f"threshold {settings.threshold:g}, cap {settings.max_features}, {plan.choice.effort.picture_size} px"
+
+
+def budgets(index, scratch):
+    rows, quick = [], 0.6 * index.tuner.check(budget=cbir.Budget()).query_ms
+    for title, budget in (
+        ("6 MB", cbir.Budget.of(max_storage="6MB")),
+        ("3.5 MB", cbir.Budget.of(max_storage="3.5MB")),
+        ("60% of the query time", cbir.Budget(max_query_ms=quick)),
+    ):
+        plan = index.tuner.plan(budget)
+        copy, score = tuned(index, plan, scratch)
+        labelled = index.tuner.plan(budget, evidence=cbir.Evidence(GROUPS, queries=1000))
+        best = max(trial.accuracy.value for trial in labelled.tried if fits(trial, budget))
+        size = f"{copy.info().bytes / 1e6:.2f} MB"
+        rows.append([title, described(plan), size, f"{score:.3f}", f"{best:.3f}", *prediction_errors(plan, copy)])
+    headers = ("Budget", "Choice with no labels", "Size", "N-S", "Best with labels", "Bytes", "Time", "Memory")
+    print_markdown(headers, rows)
+
+
+def fits(trial, budget):
+    return trial.bytes <= (budget.max_storage or trial.bytes) and trial.query_ms <= (budget.max_query_ms or 1e9)
+
+
+def growth(scratch):
+    """Plan from a tenth of a collection, then index all of it with those settings."""
+    paths = pictures("ukbench") + pictures("holidays") + pictures("pascal01") + pictures("scenes8")[:2225]
+    index = cbir.Index.create(scratch / "growing")
+    index.add(*paths[::10])
+    plan = index.tuner.plan(cbir.Budget.of(max_storage="40MB", images=len(paths)))
+    index.tuner.apply(plan, confirm=True)
+    index.add(*paths)
+    errors = ", ".join(
+        f"{a} {b}" for a, b in zip(("bytes", "time", "memory"), prediction_errors(plan, index), strict=True)
+    )
+    print(f"Planned from {len(paths) // 10} pictures for {len(paths):,} in 40 MB ({described(plan)}): {errors}")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        cbir.Index.create(scratch / "warm-up").add(pictures("ukbench")[0])
+        index, started = cbir.Index.create(scratch / "index"), cpu_seconds()
+        index.add(DATA / "ukbench/images")
+        indexing, started = cpu_seconds() - started, cpu_seconds()
+        index.tuner.sweep()
+        print(f"A default sweep costs {(cpu_seconds() - started) / indexing:.1f} times indexing\n")
+        sweep = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000))
+        print_markdown(sweep_table(sweep).headers, sweep_table(sweep).rows)
+        (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_plot(sweep))
+        budgets(index, scratch)
+        growth(scratch)
+
+
+if __name__ == "__main__":
+    main()
