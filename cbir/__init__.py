@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cbir.api.categories import CategoryInfo as CategoryInfo
     from cbir.api.categories import CategoryReport as CategoryReport
-    from cbir.api.categories import Prediction as Prediction
     from cbir.api.index import Index as Index
     from cbir.api.objects import ObjectInfo as ObjectInfo
     from cbir.api.objects import ObjectReport as ObjectReport
-    from cbir.api.objects import Sighting as Sighting
     from cbir.api.show import Overlay as Overlay
     from cbir.api.show import Panel as Panel
     from cbir.api.show import show as show
+    from cbir.classify.finding import Sighting as Sighting
     from cbir.classify.histograms import CategoryRecipe as CategoryRecipe
+    from cbir.classify.predicting import Prediction as Prediction
     from cbir.core.budget import Budget as Budget
     from cbir.core.errors import BudgetError as BudgetError
     from cbir.core.errors import CbirError as CbirError
@@ -35,11 +35,19 @@ if TYPE_CHECKING:
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Result as Result
     from cbir.store.info import Info as Info
+    from cbir.store.rows import Entry as Entry
     from cbir.tuning.study import Evidence as Evidence
+    from cbir.tuning.sweep import Sweep as Sweep
+    from cbir.tuning.tune import Plan as Plan
 
 _EXPORTS = {
-    "api.categories": "CategoryInfo CategoryReport Prediction",
-    "api.objects": "ObjectInfo ObjectReport Sighting",
+    "api.categories": "CategoryInfo CategoryReport",
+    "api.objects": "ObjectInfo ObjectReport",
+    "classify.finding": "Sighting",
+    "classify.predicting": "Prediction",
+    "store.rows": "Entry",
+    "tuning.sweep": "Sweep",
+    "tuning.tune": "Plan",
     "classify.histograms": "CategoryRecipe",
     "api.index": "Index",
     "api.show": "Overlay Panel show",

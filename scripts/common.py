@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cv2
 import psutil
 
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("CBIR_DATA", CHECKOUT.parent / "shared" / "data")).resolve()

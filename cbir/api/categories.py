@@ -1,28 +1,27 @@
 """Category models: `index.categories`."""
 
 import functools
-import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
-
-import numpy as np
 
 from cbir.classify.categories import CategoryModel
 from cbir.classify.histograms import CategoryRecipe
 from cbir.classify.labelled import read_classes, train_categories
-from cbir.classify.reading import Reader
-from cbir.classify.shelf import Shelf, require_name
+from cbir.classify.predicting import Prediction, predict, predict_each
 from cbir.classify.validation import Confusion
-from cbir.core.errors import CbirError, PictureError, UsageError
-from cbir.core.progress import Progress, silent, tracked
+from cbir.core.arguments import as_paths, require_type
+from cbir.core.errors import CbirError, UsageError
+from cbir.core.progress import Progress, silent
+from cbir.core.trust import trust
 from cbir.core.types import PathName, Skipped
 from cbir.describe.features import get_extractor
 from cbir.describe.saliency import custom
-from cbir.media.images import Source, is_bystander, load_picture, source_name
-from cbir.media.scan import list_files
+from cbir.media.images import Source
 from cbir.store.folder import Store
-from cbir.workers.pool import Workers, one_thread
+from cbir.store.models import ModelStore, require_name
+from cbir.workers.batch import BatchReader
+from cbir.workers.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -48,29 +47,11 @@ class CategoryReport(CategoryInfo):
         return asdict(self)
 
 
-@dataclass(frozen=True)
-class Prediction:
-    path: str | None
-    """If the picture was a file."""
-    label: str | None = None
-    score: float | None = None
-    """The label's margin: about 1 for a typical picture of its class, and below 0 if no class clearly fits."""
-    scores: dict[str, float] = field(default_factory=dict)
-    """Every label's margin, best first."""
-    error: str | None = None
-    """In a batch, why this picture has no label."""
-
-    def to_dict(self) -> dict[str, Any]:
-        if self.error:
-            return {"path": self.path, "error": self.error}
-        return {"path": self.path, "label": self.label, "score": self.score, "scores": self.scores}
-
-
 class Categories:
     """A model has its own recipe and words, and reads the pictures itself. The index only keeps it."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._shelf = store, Shelf(store, "category")
+        self._store, self._models = store, ModelStore(store, "category")
 
     def train(
         self,
@@ -83,15 +64,17 @@ class Categories:
     ) -> CategoryReport:
         """Learn a class from each subfolder, in place of any model of that name."""
         require_name(name)
-        (recipe := recipe or CategoryRecipe()).check()
-        reader = Reader(Workers(workers), progress)
+        require_type("recipe", recipe, CategoryRecipe | None, "a cbir.CategoryRecipe")
+        recipe = recipe or CategoryRecipe()
+        recipe.check()
+        reader = BatchReader(workers, progress)
         with self._store.locked(), one_thread():
             labels = read_classes(folder, reader)
             model, confusion = train_categories(labels, recipe, reader)
             summary = {"labels": model.labels, "pictures": len(labels), "accuracy": round(confusion.accuracy, 4)}
             details = {"summary": summary, "recipe": asdict(recipe), "extractors": _versions(recipe)}
-            replaced = self._shelf.put(name, model.to_bytes(), details)
-            stored = _info(name, self._shelf.details()[name])
+            replaced = self._models.put(name, model.to_bytes(), details)
+            stored = _info(name, self._models.details()[name])
         return CategoryReport(**vars(stored), confusion=confusion, replaced=replaced, skipped=reader.skipped)
 
     def predict(self, name: str, image: Source, *, saliency: str | None = None) -> Prediction:
@@ -99,7 +82,7 @@ class Categories:
 
         A model that was trained with a module:function runs it only if `saliency` names it again.
         """
-        return _predict(self._load(name, saliency), image)
+        return predict(self._load(name, saliency), image)
 
     def predict_many(
         self,
@@ -114,23 +97,21 @@ class Categories:
 
         A picture that cannot be read gets a prediction with an `error`.
         """
-        model, pool = self._load(name, saliency), Workers(workers)
+        model, reader = self._load(name, saliency), BatchReader(workers, progress)
         if paths is None:
-            with self._store.reading() as catalogue:
-                paths = sorted(catalogue.stats())
+            paths = sorted(self._store.catalogue.stats())
             if not paths:
                 raise CbirError(f"the index in {self._store.folder} holds no pictures: name the pictures to label")
-        named = [os.path.abspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        return _predict_each(model, named, pool, progress)
+        return predict_each(model, as_paths(paths), reader)
 
     def list(self) -> list[CategoryInfo]:
-        return [_info(name, details) for name, details in self._shelf.details().items()]
+        return [_info(name, details) for name, details in self._models.details().items()]
 
     def delete(self, name: str) -> None:
-        self._shelf.delete(name)
+        self._models.delete(name)
 
     def _load(self, name: str, saliency: str | None) -> CategoryModel:
-        data, details = self._shelf.get(name)
+        data, details = self._models.get(name)
         model = _unpacked(data)
         if details["extractors"] != _versions(model.recipe):
             raise CbirError(
@@ -141,7 +122,7 @@ class Categories:
                 f"the model {name!r} samples by {model.recipe.saliency}, not {saliency}: name that, or none"
             )
         if saliency:
-            custom.trust(saliency)
+            trust(saliency)
         custom.require_trusted(model.recipe.saliency)
         return model
 
@@ -155,28 +136,3 @@ def _versions(recipe: CategoryRecipe) -> list[int]:
 
 def _info(name: str, details: dict[str, Any]) -> CategoryInfo:
     return CategoryInfo(name, **details["summary"], recipe=CategoryRecipe(**details["recipe"]), bytes=details["bytes"])
-
-
-def _predict(model: CategoryModel, image: Source) -> Prediction:
-    margins = model.margins(load_picture(image).pixels)
-    scores = {model.labels[number]: round(float(margins[number]), 4) for number in np.argsort(-margins, kind="stable")}
-    label, score = next(iter(scores.items()))
-    return Prediction(source_name(image) if isinstance(image, str | os.PathLike) else None, label, score, scores)
-
-
-def _predict_each(model: CategoryModel, named: list[str], workers: Workers, progress: Progress) -> Iterator[Prediction]:
-    files = [(place, file) for place in named for file in (list_files([place]) if os.path.isdir(place) else [place])]
-    _predict(model, np.zeros((32, 32), np.uint8))  # compiles before the workers start
-    outcomes = workers.map(functools.partial(_predict, model), [file for _, file in files])
-    answered = set()
-    for (file, outcome), (place, _) in zip(tracked(outcomes, len(files), "Labelling", progress), files, strict=True):
-        if not isinstance(outcome, PictureError):
-            yield outcome
-        elif file == place or not is_bystander(outcome):
-            yield Prediction(file, error=str(outcome))
-        else:
-            continue
-        answered.add(place)
-    for place in named:
-        if place not in answered:
-            yield Prediction(place, error=f"no pictures in {place}: name a picture, or a folder that holds some")

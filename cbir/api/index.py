@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from cbir.core.errors import UsageError
+from cbir.core.arguments import as_paths, require_count, require_type
 from cbir.core.progress import Progress, silent
-from cbir.core.settings import Effort, Settings, option_name
+from cbir.core.settings import Effort, Settings
 from cbir.core.types import Confirm, PathName, as_question
 from cbir.indexing import update
+from cbir.indexing.removal import remove
+from cbir.indexing.settings import adopt_settings, require_settings
 from cbir.indexing.update import Report
-from cbir.store import info
-from cbir.store.catalogue import Entry
+from cbir.store import info, repair
 from cbir.store.folder import Store, locate
-from cbir.workers.pool import Workers
+from cbir.store.rows import LARGEST_ID, Entry
+from cbir.store.state import State
+from cbir.workers.batch import BatchReader
 
 if TYPE_CHECKING:
     from cbir.api.categories import Categories
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from cbir.duplicates.groups import DuplicateGroup
     from cbir.media.images import Source
     from cbir.search.results import Answer
-    from cbir.search.searcher import Searcher
+    from cbir.search.searcher import Request, Searcher
 
 
 class Index:
@@ -47,13 +48,16 @@ class Index:
         """Make an empty index. With `exist_ok`, open the one that is there, unless its settings differ."""
         from cbir.describe.recipe import check_settings
 
+        require_type("settings", settings, Settings | None, "a cbir.Settings")
         if settings:
             check_settings(settings)
-        if exist_ok and Store.exists(locate(folder)):
-            index = cls.open(folder)
-            index.require_settings(settings or index.settings)
-            return index
-        return cls(Store.create(locate(folder), {"settings": asdict(settings or Settings())}))
+        if not (exist_ok and Store.exists(locate(folder))):
+            return cls(Store.create(locate(folder), State(settings or Settings())))
+        index = cls.open(folder)
+        if settings:
+            adopt_settings(index.store, settings)
+            require_settings(index.settings, settings)
+        return index
 
     @property
     def folder(self) -> Path:
@@ -61,21 +65,11 @@ class Index:
 
     @property
     def settings(self) -> Settings:
-        with self.store.reading() as catalogue:
-            return Settings(**catalogue.get("settings"))
-
-    def require_settings(self, settings: Settings) -> None:
-        """Raise UsageError unless the index has these settings. One that has never held a picture takes them on."""
-        stored = self.settings
-        if differing := stored.differences(settings):
-            if update.settle_on(self.store, settings):
-                return
-            has = ", ".join(f"{option_name(field)} {getattr(stored, field)}" for field in differing)
-            raise UsageError(f"the index was built with {has}: keep that, or add --rebuild to index everything again")
+        return self.store.catalogue.state().settings
 
     def add(
         self,
-        *paths: PathName,
+        *paths: PathName | Iterable[PathName],
         exclude: str | Sequence[str] = (),
         clear_excludes: bool = False,
         retry: bool = False,
@@ -91,12 +85,14 @@ class Index:
         `rebuild` indexes everything again with those settings. `confirm` agrees, or is asked, to forget
         many missing pictures at once.
         """
-        if not isinstance(rebuild, Settings | None):
-            raise UsageError("rebuild takes the settings to build with: give cbir.Settings(...) or index.settings")
-        exclude = [exclude] if isinstance(exclude, str) else exclude
-        run = update.Run(
-            paths, exclude, clear_excludes, retry, Workers(workers, scheduler), as_question(confirm), progress
+        require_type(
+            "rebuild", rebuild, Settings | None, "the settings to build with: cbir.Settings(...) or index.settings"
         )
+        named, reader = as_paths(*paths), BatchReader(workers, progress, scheduler)
+        if paths and not named:  # an empty list must not start a scan of every root
+            return Report()
+        patterns = [exclude] if isinstance(exclude, str) else as_paths(exclude or ())
+        run = update.Run(named, patterns, clear_excludes, retry, reader, as_question(confirm))
         with self.store.locked():
             if rebuild is None:
                 return update.update(self.store, run)
@@ -105,13 +101,13 @@ class Index:
             check_settings(rebuild)
             return update.rebuild(self.store, rebuild, run)
 
-    def remove(self, *paths: PathName, confirm: bool | Confirm = False) -> int:
+    def remove(self, *paths: PathName | Iterable[PathName], confirm: bool | Confirm = False) -> int:
         """Forget files or folders until they are named to `add` again. Returns how many pictures that was.
 
         If ten or more of them are offline, `confirm` has to agree.
         """
         with self.store.locked():
-            return update.remove(self.store, paths, as_question(confirm))
+            return remove(self.store, as_paths(*paths), as_question(confirm))
 
     def query(
         self,
@@ -130,39 +126,63 @@ class Index:
         is "votes", and "bof" for dense features. `object` names a model that picks the query's features.
         `effort` overrides the index's own.
         """
-        from cbir.search.searcher import Request
-
-        focus = None if object is None else self.objects.focus(object)
-        return self.searcher.query(image, Request(top, box, verified_only, ranking, effort, focus))
+        return self.searcher.query(image, self._request(top, box, verified_only, ranking, object, effort))
 
     def query_many(
-        self, paths: PathName | Iterable[PathName], *, progress: Progress = silent, **options: Any
+        self,
+        paths: PathName | Iterable[PathName],
+        *,
+        top: int = 10,
+        box: Box | None = None,
+        verified_only: bool = False,
+        ranking: str | None = None,
+        object: str | None = None,
+        effort: Effort | None = None,
+        workers: int | None = None,
+        progress: Progress = silent,
     ) -> Iterator[Answer]:
-        """Answer for each file, and each picture in each folder, in order. It takes the options of `query`.
+        """Answer for each file, and each picture in each folder, in order. The options are those of `query`.
 
         A picture that cannot be read gets an answer with an `error`.
         """
-        from cbir.search.batch import answer_each
+        named, reader = as_paths(paths), BatchReader(workers, progress)
+        self.searcher.view()  # an empty index fails here, and not at the first answer
+        return self.searcher.query_many(named, self._request(top, box, verified_only, ranking, object, effort), reader)
 
-        self.searcher.view()
-        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        return answer_each(functools.partial(self.query, **options), [os.fspath(path) for path in paths], progress)
+    def _request(
+        self,
+        top: int,
+        box: Box | None,
+        verified_only: bool,
+        ranking: str | None,
+        model: str | None,
+        effort: Effort | None,
+    ) -> Request:
+        from cbir.search.searcher import Request
+
+        return Request(top, box, verified_only, ranking, effort, None if model is None else self.objects.focus(model))
 
     def info(self) -> info.Info:
         return info.read_info(self.store)
 
+    def other_files(self) -> list[str]:
+        """The files that were passed over as being no pictures. `info` has the pictures that could not be read."""
+        return info.other_files(self.store)
+
     def check(self) -> int:
         """Verify every byte. Rebuilds damaged segments and returns their number, or raises DamagedIndexError."""
-        return info.check(self.store)
+        return repair.check(self.store)
 
     def pictures(self, after: int = 0, limit: int | None = None) -> list[Entry]:
         """The indexed pictures whose ids are above `after`, in the order they were added."""
-        with self.store.reading() as catalogue:
-            return catalogue.entries(after, limit)
+        require_count("after", after, 0, LARGEST_ID)
+        if limit is not None:
+            require_count("limit", limit)
+        return self.store.catalogue.entries(int(after), limit and int(limit))
 
     def picture(self, picture_id: int) -> Entry | None:
-        with self.store.reading() as catalogue:
-            return catalogue.entries_by_id([picture_id]).get(picture_id)
+        require_count("picture_id", picture_id, -LARGEST_ID, LARGEST_ID)
+        return self.store.catalogue.entries_by_id([int(picture_id)]).get(picture_id)
 
     def duplicates(self, *, progress: Progress = silent) -> list[DuplicateGroup]:
         """Groups of copies and near-copies, each with its best copy first. Nothing is deleted."""
@@ -195,14 +215,14 @@ class Index:
         return Searcher(self.store)
 
     def __len__(self) -> int:
-        with self.store.reading() as catalogue:
-            return catalogue.totals()[0]
+        return self.store.catalogue.totals()[0]
 
     def __bool__(self) -> bool:
         return True
 
     def close(self) -> None:
-        vars(self).pop("searcher", None)
+        for holds_a_view in ("searcher", "objects"):
+            vars(self).pop(holds_a_view, None)
         self.store.close()
 
     def __enter__(self) -> Self:

@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from cbir.api.index import Index
+from cbir.core.arguments import as_path, require_type
 from cbir.core.arrays import Arrays
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.interface import command, option
 from cbir.core.progress import Progress, silent
 from cbir.core.settings import Settings
+from cbir.core.trust import is_custom, trust
 from cbir.core.types import PathName
-from cbir.describe.extraction import choose_features
+from cbir.describe.extraction import choose_before_threshold
 from cbir.describe.recipe import SEQUENTIAL_MEASURES, check_stored_settings
-from cbir.describe.saliency import custom, get_measure
-from cbir.describe.saliency.base import scaled_scores
-from cbir.describe.selection import survives
+from cbir.describe.saliency import get_measure
 from cbir.indexing.learning import learn_statistics
 from cbir.media.images import Source, load_picture, source_name
 from cbir.report.files import check_png, write_png
 from cbir.report.overlay import Strip, draw_overlay
 from cbir.store.recipes import load_recipe
-from cbir.workers.pool import Workers
+from cbir.workers.batch import BatchReader
 
 _MOST_PANELS = 60
 
@@ -77,17 +78,22 @@ def show(
     are the index's, or the defaults. A measure that learns from a collection needs `index`, and so does `object`,
     which names the model whose votes colour the features; the threshold is then by default the model's.
     """
+    require_type("index", index, Index | None, "a cbir.Index")
+    for name in settings.keys() - Settings.__dataclass_fields__.keys():
+        raise UsageError(f"there is no setting {name}: choose from {', '.join(Settings.__dataclass_fields__)}")
     base = replace(index.settings if index else Settings(), **settings)
     if object is not None:
         if index is None or index.settings.features != base.features:
-            raise UsageError("an object model judges the features of its index: give that, and no other --features")
+            raise UsageError(
+                f"an object model judges the features of its index: give that, and no other {option('features')}"
+            )
         base = replace(base, threshold=max(base.threshold, index.objects.load(object).threshold))
     named = [saliency] if isinstance(saliency, str) else list(saliency)
     thresholds = [float(value) for value in np.atleast_1d(threshold)] or [base.threshold]
     if (count := max(1, len(named)) * len(thresholds)) > _MOST_PANELS:
         raise UsageError(f"that is {count} panels, and {_MOST_PANELS} fit in a picture: give fewer thresholds")
     for name in named:
-        custom.trust(name)
+        trust(name)
     choices = [_fitted(base, name, named) for name in named or [base.saliency]]
     for choice in choices:
         check_stored_settings(choice)
@@ -96,10 +102,9 @@ def show(
     pixels, strips, panels = load_picture(image).pixels, [], []
     for choice in choices:
         cuts = [replace(choice, threshold=value) for value in thresholds]
-        chosen = choose_features(pixels, replace(choice, threshold=0.0), _statistics(choice, index, progress))
-        candidates, stored = chosen.candidates, chosen.saliency[chosen.rows]
-        kept = [(cut.threshold, chosen.rows[survives(chosen.ranks, stored, cut)]) for cut in cuts]
-        scores = scaled_scores(candidates, get_measure(choice.saliency)) if len(candidates) else np.empty(0)
+        chosen = choose_before_threshold(pixels, choice, _statistics(choice, index, progress))
+        candidates, scores = chosen.candidates, chosen.scores(choice.saliency)
+        kept = [(cut.threshold, chosen.kept_at(cut)) for cut in cuts]
         votes = index.objects.votes(object, candidates.descriptors) > 0 if index and object is not None else None
         title = f"{choice.saliency}, {choice.sampling} sampling"
         strips.append(Strip(title, candidates.keypoints.xy, chosen.saliency, scores, kept, votes))
@@ -123,7 +128,7 @@ def _fitted(base: Settings, name: str, named: Sequence[str]) -> Settings:
 
 
 def _learns(name: str) -> bool:
-    return not custom.is_custom(name) and get_measure(name).learning is not None
+    return not is_custom(name) and get_measure(name).learning is not None
 
 
 def _statistics(settings: Settings, index: Index | None, progress: Progress) -> Arrays:
@@ -133,18 +138,19 @@ def _statistics(settings: Settings, index: Index | None, progress: Progress) -> 
     if index is None:
         raise CbirError(
             f"{settings.saliency} saliency learns from a collection, and there is no index: make one with "
-            "`cbir index FOLDER`, or name one with --index"
+            f"{command('cbir index FOLDER')}, or name one with {option('index')}"
         )
-    with index.store.reading() as catalogue:
-        recipe = load_recipe(catalogue)
+    recipe = load_recipe(index.store)
     if recipe and not {"features", "saliency", "assignment", "soft_width"} & {*recipe.settings.differences(settings)}:
         return recipe.statistics
-    return learn_statistics(settings, [entry.path for entry in index.pictures()], Workers(), progress)
+    return learn_statistics(settings, [entry.path for entry in index.pictures()], BatchReader(progress=progress))
 
 
 def _destination(output: PathName, image: Source) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(output)))
+    path = Path(os.path.abspath(as_path(output)))
     if isinstance(image, str | os.PathLike) and os.path.realpath(image) == os.path.realpath(path):
-        raise UsageError(f"{path} is the picture to show, which is never replaced: give --output another name")
+        raise UsageError(
+            f"{path} is the picture to show, which is never replaced: give {option('output')} another name"
+        )
     check_png(path)
     return path

@@ -10,7 +10,7 @@ from cbir.classify.histograms import CategoryRecipe, describe
 from cbir.classify.svm import Kernel, Svm, fit_svm
 from cbir.classify.validation import Confusion
 from cbir.core.arrays import Arrays, pack_arrays, unpack_arrays
-from cbir.describe.vocabulary import kmeans
+from cbir.describe.clustering import kmeans
 
 _RIDGE = 0.3  # of the total variance
 

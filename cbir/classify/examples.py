@@ -9,17 +9,19 @@ from functools import partial
 import numpy as np
 
 from cbir.classify.objects import Example, suspects
-from cbir.classify.reading import Reader, at_most
 from cbir.classify.regions import within
+from cbir.classify.sampling import at_most, require_enough
 from cbir.core.errors import CbirError
+from cbir.core.interface import option
 from cbir.core.records import Record
 from cbir.core.types import PathName
-from cbir.describe.extraction import extract, warm_up
+from cbir.describe.extraction import read_file, warm_up
 from cbir.describe.recipe import Recipe
 from cbir.describe.selection import survives
 from cbir.media.scan import list_files
 from cbir.media.tables import Row, read_table
 from cbir.store.folder import Store
+from cbir.workers.batch import BatchReader
 
 MOST_PICTURES = 2000
 """Of each kind. More are sampled."""
@@ -32,19 +34,19 @@ log = logging.getLogger("cbir")
 
 
 @dataclass(frozen=True)
-class Gatherer:
+class ExampleLoader:
     recipe: Recipe
-    reader: Reader
+    reader: BatchReader
     seen: dict[bytes, str] = field(default_factory=dict)
     """The path of each example by its digest: a copy would teach nothing, and flatter the held-out figures."""
 
     def positives(self, paths: Sequence[str], boxes: dict[str, list[Row]], what: str) -> list[Example]:
         examples = []
         for path, record in self._records(paths, "Reading positives"):
-            inside = [within(record.features["place"], _box(row, record.size)) for row in boxes.get(path, ())]
+            inside = [within(record.features["geometry"], _box(row, record.size)) for row in boxes.get(path, ())]
             if example := self._example(path, record, True, np.any(inside, axis=0) if inside else slice(None)):
                 examples.append(example)
-        self.reader.require_enough(len(examples), what, paths)
+        require_enough(len(examples), what, paths, self.reader.skipped)
         if whole := [path for path in self.seen.values() if boxes and path not in boxes]:
             log.warning("%d of the positives have no box, and count whole, such as %s", len(whole), whole[0])
         return examples
@@ -52,16 +54,15 @@ class Gatherer:
     def negatives(self, paths: Sequence[str], what: str) -> list[Example]:
         found = (self._example(path, record, False) for path, record in self._records(paths, "Reading negatives"))
         examples = [example for example in found if example]
-        self.reader.require_enough(len(examples), what, paths)
+        require_enough(len(examples), what, paths, self.reader.skipped)
         return examples
 
     def drawn_negatives(self, store: Store, positives: list[Example]) -> list[Example]:
         """Indexed pictures, less the positives and those that resemble them."""
-        with store.reading() as catalogue:
-            others = {entry.digest: entry.id for entry in catalogue.entries() if entry.digest not in self.seen}
-            records = catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
+        others = {entry.digest: entry.id for entry in store.catalogue.entries() if entry.digest not in self.seen}
+        records = store.catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
         drawn = [Example(False, r.features, r.features) for r in records.values() if len(r.features)]
-        self.reader.require_enough(len(drawn), "with no --negative, the rest of the index", ())
+        require_enough(len(drawn), f"with no {option('negative')}, the rest of the index", (), ())
         suspect = suspects(positives + drawn, self.recipe.vocabulary)[len(positives) :]
         return [example for example, is_suspect in zip(drawn, suspect, strict=True) if not is_suspect]
 
@@ -70,7 +71,7 @@ class Gatherer:
         cap = settings.max_features and max(settings.max_features, _FEATURES_A_PICTURE)
         generous = replace(self.recipe, settings=self.recipe.query_settings(cap))
         warm_up(generous)
-        for path, digest, record in self.reader.each(partial(extract, recipe=generous), paths, stage):
+        for path, (record, digest) in self.reader.results(partial(read_file, generous), paths, stage):
             if digest in self.seen:
                 self.reader.skip(path, f"it is a copy of {self.seen[digest]}")
             else:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cbir.core.arguments import require_count
 from cbir.core.arrays import Arrays
 from cbir.core.errors import UsageError
-from cbir.core.settings import Settings, require_count
+from cbir.core.interface import option
+from cbir.core.settings import Settings
 from cbir.describe.extraction import choose_features
 from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import Candidates
@@ -42,7 +44,7 @@ class CategoryRecipe:
         kinds = [self.features] if isinstance(self.features, str) else self.features
         object.__setattr__(self, "features", tuple(dict.fromkeys(kinds)))
         if not 1 <= len(self.features) <= _MOST_KINDS:
-            raise UsageError(f"--features names {len(self.features)} kinds: give from 1 to {_MOST_KINDS}")
+            raise UsageError(f"{option('features')} names {len(self.features)} kinds: give from 1 to {_MOST_KINDS}")
         require_count("bands", self.bands, 1, _MOST_BANDS)
 
     @property
@@ -59,7 +61,8 @@ class CategoryRecipe:
             check_settings(replace(settings, assignment="hard", soft_width=0.0) if is_soft else settings)
         if self.saliency != "uniform" and not self.max_features:
             raise UsageError(
-                f"--saliency {self.saliency} picks among patches, but all are counted: add --max-features 500, say"
+                f"{option('saliency', self.saliency)} picks among patches, but all are counted: "
+                f"add {option('max_features', 500)}, say"
             )
 
 

@@ -10,19 +10,23 @@ import numpy as np
 
 from cbir.classify.categories import CategoryModel, Fitting, cross_validate, fit_classes
 from cbir.classify.histograms import CategoryRecipe, describe
-from cbir.classify.reading import Reader, at_most
+from cbir.classify.sampling import at_most, require_enough
 from cbir.classify.validation import Confusion, held_out_folds
 from cbir.core.arrays import Arrays
 from cbir.core.errors import CbirError
+from cbir.core.interface import option
 from cbir.core.settings import Settings
 from cbir.core.types import PathName
+from cbir.describe.clustering import kmeans
 from cbir.describe.saliency import get_measure
-from cbir.describe.vocabulary import kmeans
 from cbir.indexing.learning import learn_statistics
-from cbir.media.images import PICTURE_SUFFIXES, Picture, suffix
+from cbir.media.files import file_digest
+from cbir.media.images import load_picture
 from cbir.media.scan import existing_paths, list_files
 from cbir.media.scope import Scope
+from cbir.media.suffixes import PICTURE_SUFFIXES, suffix
 from cbir.store.folder import Store
+from cbir.workers.batch import BatchReader
 
 MOST_CLASSES = 500
 MOST_PICTURES = 8000
@@ -33,7 +37,7 @@ _FEWEST_SOURCES = 8  # that words can be learnt from
 _GLANCE = 32  # pixels: enough to learn whether a file can be read
 
 
-def read_classes(folder: PathName, reader: Reader) -> dict[str, str]:
+def read_classes(folder: PathName, reader: BatchReader) -> dict[str, str]:
     """The label of each distinct, readable picture, by path."""
     (root,) = existing_paths([folder])
     places = _class_folders(root, reader)
@@ -44,7 +48,7 @@ def read_classes(folder: PathName, reader: Reader) -> dict[str, str]:
     labels: dict[str, set[str]] = {}
     for path, label in listed:
         labels.setdefault(path, set()).add(label)
-    for path, digest, _ in reader.each(_nothing, list(labels), "Checking", _GLANCE):
+    for path, digest in reader.results(_digest_if_readable, list(labels), "Checking"):
         copies.setdefault(digest, []).append(path)
 
     kept = {}
@@ -58,12 +62,12 @@ def read_classes(folder: PathName, reader: Reader) -> dict[str, str]:
             reader.skip(path, f"it is a copy of {first}")
     counts = Counter(kept.values())
     for label, place in places.items():
-        reader.require_enough(counts[label], f"the class {label} ({place})", files[label])
+        require_enough(counts[label], f"the class {label} ({place})", files[label], reader.skipped)
     return kept
 
 
 def train_categories(
-    labels: Mapping[str, str], recipe: CategoryRecipe, reader: Reader
+    labels: Mapping[str, str], recipe: CategoryRecipe, reader: BatchReader
 ) -> tuple[CategoryModel, Confusion]:
     """The model of all the pictures, and how it did on a quarter of them before it was fitted to those too."""
     paths, names = list(labels), sorted(set(labels.values()))
@@ -73,7 +77,7 @@ def train_categories(
     sources = [paths[row] for row in np.argsort(held, kind="stable")[: max(_FEWEST_SOURCES, (~held).sum())]]
     statistics = [_learn(settings, sources, labels, reader) for settings in recipe.channels]
     job = partial(_histogram, recipe, statistics)
-    found = {path: histogram for path, _, histogram in reader.each(job, paths, "Describing")}
+    found = dict(reader.results(job, paths, "Describing"))
     if lost := [path for path in paths if path not in found]:
         raise CbirError(f"{lost[0]} could no longer be read during training: train again")
     histograms = np.stack([found.pop(path) for path in paths])
@@ -84,13 +88,13 @@ def train_categories(
     return model, confusion
 
 
-def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], reader: Reader) -> Arrays:
+def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], reader: BatchReader) -> Arrays:
     try:
-        statistics = learn_statistics(settings, paths, reader.workers, reader.progress, labels=labels)
+        statistics = learn_statistics(settings, paths, reader, labels=labels)
     except CbirError as error:  # its advice is for an index
         raise CbirError(
             f"{len(labels)} pictures have too few {settings.features} features to learn words from: "
-            "add pictures, or choose other --features"
+            f"add pictures, or choose other {option('features')}"
         ) from error
     words = _WORDS_A_PICTURE * len(paths)
     if words >= len(statistics["codebook"]) or get_measure(settings.saliency).learning:
@@ -99,7 +103,7 @@ def _learn(settings: Settings, paths: Sequence[str], labels: Mapping[str, str], 
     return {**statistics, "codebook": kmeans(statistics["codebook"], words, settings.seed).astype(np.float16)}
 
 
-def _class_folders(root: str, reader: Reader) -> dict[str, str]:
+def _class_folders(root: str, reader: BatchReader) -> dict[str, str]:
     if not os.path.isdir(root):
         raise CbirError(f"{root} is not a folder: name one that has a subfolder of pictures for each class")
     places = {}
@@ -125,9 +129,10 @@ def _fair_share(sizes: Sequence[int]) -> int:
     return int(caps[np.minimum.outer(caps, sizes).sum(axis=1) <= MOST_PICTURES][-1])
 
 
-def _nothing(picture: Picture) -> None:
-    return None
+def _digest_if_readable(path: str) -> bytes:
+    load_picture(path, _GLANCE)
+    return file_digest(path)
 
 
-def _histogram(recipe: CategoryRecipe, statistics: Sequence[Arrays], picture: Picture) -> np.ndarray:
-    return describe(picture.pixels, recipe, statistics)
+def _histogram(recipe: CategoryRecipe, statistics: Sequence[Arrays], path: str) -> np.ndarray:
+    return describe(load_picture(path).pixels, recipe, statistics)

@@ -13,10 +13,11 @@ import numpy as np
 from cbir.classify.svm import Kernel, Svm, fit_svm, whitening
 from cbir.classify.validation import Confusion, area_under_curve, held_out_folds
 from cbir.core.arrays import pack_arrays, unpack_arrays
-from cbir.core.records import unpack_places
+from cbir.core.geometry import unpack_geometry
 from cbir.core.settings import Settings
+from cbir.describe.clustering import kmeans
 from cbir.describe.selection import survives
-from cbir.describe.vocabulary import Vocabulary, kmeans
+from cbir.describe.vocabulary import Vocabulary
 
 LABELS = ("other", "object")
 
@@ -213,6 +214,6 @@ def _decoded(features: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
 
 
 def _with_geometry(features: np.ndarray, vocabulary: Vocabulary, unit: float) -> np.ndarray:
-    _, scale, angle = unpack_places(features["place"], 1, 1)
+    _, scale, angle = unpack_geometry(features["geometry"], 1, 1)
     geometry = _DIRECTION_WEIGHT * np.cos(angle), _DIRECTION_WEIGHT * np.sin(angle), _OCTAVE_WEIGHT * np.log2(scale)
     return np.hstack([_decoded(features, vocabulary), unit * np.transpose(geometry)], dtype=np.float32)

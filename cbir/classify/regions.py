@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from cbir.core.records import unpack_places
+from cbir.core.geometry import unpack_geometry
 
 _CELLS = 24
 _AREA_COST = 0.05  # of the votes' mean size: keeps the box from spreading over blank ground
 
 
-def best_box(places: np.ndarray, votes: np.ndarray) -> np.ndarray | None:
+def best_box(geometry: np.ndarray, votes: np.ndarray) -> np.ndarray | None:
     """X1, Y1, X2, Y2, from 0 to 1, of the box with the greatest sum of votes (Lampert et al., CVPR 2008)."""
-    column, row = unpack_places(places, _CELLS, _CELLS)[0].astype(int).T
+    column, row = unpack_geometry(geometry, _CELLS, _CELLS)[0].astype(int).T
     cells = np.bincount(row * _CELLS + column, votes, _CELLS**2) - _AREA_COST * np.abs(votes).sum() / _CELLS**2
     integral = np.pad(cells.reshape(_CELLS, _CELLS).cumsum(axis=0).cumsum(axis=1), (1, 0))
     starts, ends = np.triu_indices(_CELLS + 1, 1)
@@ -22,7 +22,7 @@ def best_box(places: np.ndarray, votes: np.ndarray) -> np.ndarray | None:
     return np.array([starts[across], starts[down], ends[across], ends[down]]) / _CELLS
 
 
-def within(places: np.ndarray, box: np.ndarray) -> np.ndarray:
+def within(geometry: np.ndarray, box: np.ndarray) -> np.ndarray:
     """Which features lie in a box whose edges are from 0 to 1."""
-    xy = unpack_places(places, 1, 1)[0]
+    xy = unpack_geometry(geometry, 1, 1)[0]
     return np.logical_and.reduce((xy >= box[:2]) & (xy <= box[2:]), axis=1)

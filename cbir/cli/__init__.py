@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -12,6 +13,7 @@ import typer
 
 from cbir.cli.terminal import LogHandler, complain
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.interface import running_as
 
 # Each of these modules has a Typer named `commands`.
 _COMMAND_MODULES = ("index", "query", "info", "duplicates", "show", "objects", "categories", "tune", "serve")
@@ -36,11 +38,15 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata is no concern of a search
+    logging.getLogger("tifffile").disabled = True
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as stderr already does, spell out what its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("cbir")
     log.handlers = [LogHandler()]
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="cbir")
+        with running_as(command_line=True):
+            app(prog_name="cbir")
     except CbirError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -24,10 +24,11 @@ commands = typer.Typer()
 def duplicates_command(html: Html = None, folder: options.IndexFolder = None, as_json: options.Json = False) -> None:
     """Group copies and near-copies, and name the best of each group. Nothing is deleted."""
     from cbir.report.duplicates import group_section
-    from cbir.report.html import check_destination, write_page
+    from cbir.report.files import check_page
+    from cbir.report.html import write_page
 
     if html:
-        check_destination(html)
+        check_page(html)
     index = cbir.Index.open(folder)
     with progress_bar() as progress:
         groups = index.duplicates(progress=progress)

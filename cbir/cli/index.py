@@ -51,6 +51,7 @@ def index_command(
     as_json: options.Json = False,
 ) -> None:
     """Create an index, or bring it up to date."""
+    from cbir.indexing.settings import adopt_settings, require_settings
     from cbir.store.folder import Store, locate
 
     place = locate(folder)
@@ -77,7 +78,8 @@ def index_command(
         # A user's own measure is imported only when it is named here, never because the index names it.
         (check_settings if saliency else check_stored_settings)(settings)
     if not rebuild:
-        index.require_settings(settings)
+        adopt_settings(index.store, settings)
+        require_settings(index.settings, settings)
     try:
         with progress_bar() as progress:
             report = index.add(
@@ -109,7 +111,11 @@ def _print_report(report: Report, as_json: bool) -> None:
         return print_json(report.to_dict())
     counts = {name: getattr(report, name) for name in ("added", "updated", "moved", "removed", "unchanged")}
     parts = [f"{count:,} {name}" for name, count in (counts | {"skipped": len(report.skipped)}).items() if count]
-    others = f" Passed over {counted(report.other_files, 'other file')}." if report.other_files else ""
+    others = (
+        f" Passed over {counted(report.other_files, 'other file')}; `cbir info --other-files` lists them."
+        if report.other_files
+        else ""
+    )
     return say(f"Pictures: {', '.join(parts) or 'no change'}.{others}")
 
 

@@ -9,7 +9,7 @@ import cbir
 from cbir.cli import options
 from cbir.cli.terminal import counted, print_json, print_table, short_path
 from cbir.core.budget import limits_text
-from cbir.core.settings import option_name
+from cbir.core.interface import flag
 from cbir.core.units import format_size
 
 commands = typer.Typer()
@@ -20,6 +20,7 @@ def info_command(
     check: Annotated[
         bool, typer.Option("--check", help="Verify the catalogue and the segments; rebuild damaged segments.")
     ] = False,
+    other_files: Annotated[bool, typer.Option("--other-files", help="List the files that are no pictures.")] = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
@@ -27,22 +28,28 @@ def info_command(
     index = cbir.Index.open(folder)
     rebuilt = index.check() if check else None
     info = index.info()
+    others = index.other_files() if other_files else []
     if as_json:
-        return print_json(info.to_dict() | ({"rebuilt_segments": rebuilt} if check else {}))
+        content = info.to_dict()
+        if check:
+            content["rebuilt_segments"] = rebuilt
+        if other_files:
+            content["other_paths"] = others
+        return print_json(content)
     pictures, effort = max(info.images, 1), info.effort
     sections: dict[str, list[Any]] = {
         "Index": [info.index],
         "Pictures": [f"{info.images:,}"],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
-        "Settings": [" ".join(f"{option_name(key)} {value}" for key, value in asdict(info.settings).items())],
+        "Settings": [" ".join(f"{flag(key)} {value}" for key, value in asdict(info.settings).items())],
         "Queries": [f"{effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}"]
         * (effort != cbir.Effort()),
         "Budget": [limits_text(cbir.Budget(**info.budget).limits)] if info.budget else [],
         "Roots": info.roots,
         "Excluded": info.excludes,
         "Removed": info.removed,
-        "Not pictures": [counted(info.other_files, "file")] if info.other_files else [],
+        "Not pictures": [counted(info.other_files, "file"), *map(short_path, others)] if info.other_files else [],
         "Skipped": [f"{short_path(skipped.path)}: {skipped.reason}" for skipped in info.skipped],
         "Check": [] if rebuilt is None else [f"rebuilt {counted(rebuilt, 'segment')}" if rebuilt else "sound"],
     }

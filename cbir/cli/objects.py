@@ -16,7 +16,7 @@ from cbir.cli.training import ModelName, print_confusion, print_deleted, print_s
 from cbir.core.units import format_size
 
 if TYPE_CHECKING:
-    from cbir.api.objects import Sighting
+    from cbir.classify.finding import Sighting
 
 commands = typer.Typer()
 group = typer.Typer(
@@ -81,9 +81,10 @@ def find_command(
     """Rank the indexed pictures by the object. A score above 0 means that a picture likely shows it."""
     ending = options.path_ending(paths, print0, as_json)
     if html:
-        from cbir.report.html import Card, Cards, check_destination, write_page
+        from cbir.report.files import check_page
+        from cbir.report.html import Card, Cards, write_page
 
-        check_destination(html)
+        check_page(html)
     index = cbir.Index.open(folder)
     with progress_bar() as progress:
         found = index.objects.find(name, top=top, threshold=threshold, progress=progress)

@@ -14,7 +14,7 @@ from cbir.cli.terminal import printable
 from cbir.core.errors import PictureError
 
 Html = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with thumbnails.", readable=False)
+    Path | None, typer.Option("--html", metavar="FILE", help="Also write the results as a web page.", readable=False)
 ]
 NoThumbnails = Annotated[bool, typer.Option("--no-thumbnails", help="Draw no pictures in the terminal.")]
 

@@ -57,6 +57,7 @@ def query_command(
     paths: options.Paths = False,
     print0: options.Print0 = False,
     no_thumbnails: NoThumbnails = False,
+    workers: options.WorkerCount = None,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
@@ -64,15 +65,16 @@ def query_command(
     ending = options.path_ending(paths, print0, as_json)
     if html:
         from cbir.report.answers import answer_section
-        from cbir.report.html import check_destination, write_page
+        from cbir.report.files import check_page
+        from cbir.report.html import write_page
 
-        check_destination(html)
+        check_page(html)
     index, part, failed, sections = cbir.Index.open(folder), options.parse_box(box), False, []
     request = {"top": top, "box": part, "verified_only": verified_only, "ranking": ranking, "object": object_name}
     piped = _read_stdin() if _STDIN in images else b""
     with progress_bar() as progress:
         # On a terminal the answers show the progress themselves.
-        for answer in _answers(index, images, piped, request, silent if sys.stdout.isatty() else progress):
+        for answer in _answers(index, images, piped, request, workers, silent if sys.stdout.isatty() else progress):
             if answer.error:
                 complain(answer.error)
                 failed = True
@@ -101,11 +103,11 @@ def _read_stdin() -> bytes:
 
 
 def _answers(
-    index: cbir.Index, images: list[str], piped: bytes, request: dict[str, Any], progress: Progress
+    index: cbir.Index, images: list[str], piped: bytes, request: dict[str, Any], workers: int | None, progress: Progress
 ) -> Iterator[Answer]:
     for from_stdin, names in itertools.groupby(images, lambda name: name == _STDIN):
         if not from_stdin:
-            yield from index.query_many(names, progress=progress, **request)
+            yield from index.query_many(names, workers=workers, progress=progress, **request)
             continue
         try:
             answer = replace(index.query(piped, **request), query=_STDIN)

@@ -8,22 +8,23 @@ import typer
 import cbir
 from cbir.cli import options
 from cbir.cli.terminal import counted, print_json, say
-from cbir.core.errors import CbirError, missing_extra
-from cbir.core.settings import require_count
+from cbir.core.arguments import require_count
+from cbir.core.errors import CbirError, UsageError, missing_extra
 
 commands = typer.Typer()
 
 
 @commands.command("serve", epilog="Example: cbir serve --port 8080")
 def serve_command(
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Listen here. Any address but loopback needs a token.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Listen here.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", help="0 picks a free one.")] = 8000,
     token: Annotated[
         str | None,
-        typer.Option(envvar="CBIR_TOKEN", metavar="TEXT", help="Require this token. [default: random, where needed]"),
+        typer.Option(envvar="CBIR_TOKEN", metavar="TEXT", help="Require this token. [default: a random one]"),
     ] = None,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Let every user of this machine in. Only on loopback.")
+    ] = False,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also answer to this host name. Repeatable.")
     ] = None,
@@ -32,6 +33,8 @@ def serve_command(
 ) -> None:
     """Search the index from a web page, or over HTTP."""
     require_count("port", port, 0, 65535)
+    if token and no_token:
+        raise UsageError("--no-token contradicts --token and $CBIR_TOKEN: give only one")
     index = cbir.Index.open(folder)
     try:
         from cbir.web.server import serve
@@ -45,4 +48,4 @@ def serve_command(
             say(f"Serving {counted(len(index), 'picture')} at {url} (Ctrl-C stops it)")
             sys.stdout.flush()
 
-    serve(index, host, port, allow_host or (), token, announce)
+    serve(index, host, port, allow_host or (), token, no_token, announce)

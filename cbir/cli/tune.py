@@ -12,10 +12,11 @@ import typer
 
 import cbir
 from cbir.cli import options
+from cbir.cli.previews import Html
 from cbir.cli.terminal import confirmer, print_json, print_table, progress_bar, say, warn
 from cbir.core.budget import Budget, format_limit, user_presets_file
 from cbir.core.errors import UsageError
-from cbir.core.settings import option_name
+from cbir.core.interface import flag
 from cbir.core.units import format_size
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ Positive = Annotated[Path | None, _option("DIR", "Pictures with the object, whic
 Negative = Annotated[Path | None, _option("DIR", "Pictures without it.")]
 Sample = Annotated[int, _option("N", "Measure accuracy among at most this many pictures.")]
 Queries = Annotated[int, _option("N", "With at most this many queries.")]
-Html = Annotated[Path | None, _option("FILE", "Also write a page with the table and the plot.")]
 
 
 def _names(texts: list[str] | None) -> list[str]:
@@ -86,15 +86,15 @@ def sweep_command(
     """Measure accuracy, storage and time at each threshold. The index is not changed."""
     index = cbir.Index.open(folder)
     from cbir.report import tuning
-    from cbir.report.files import check_file, check_png, starts_with, write_png
-    from cbir.report.html import check_destination, write_page
+    from cbir.report.files import check_page, check_png, check_table, write_png, write_table
+    from cbir.report.html import write_page
 
     if csv:
-        check_file(csv, "table", starts_with(b"saliency,sampling,threshold,"))
+        check_table(csv, tuning.SWEEP_COLUMNS)
     if plot:
         check_png(plot)
     if html:
-        check_destination(html)
+        check_page(html)
     model = None if object_name is None else index.objects.load(object_name)
     with progress_bar() as progress:
         sweep = index.tuner.sweep(
@@ -106,9 +106,12 @@ def sweep_command(
             workers=workers,
             progress=progress,
         )
-    print_json(sweep.to_dict()) if as_json else _print_table(tuning.sweep_table(sweep))
+    if as_json:
+        print_json(sweep.to_dict())
+    else:
+        _print_table(tuning.sweep_table(sweep))
     if csv:
-        csv.write_bytes(tuning.sweep_csv(sweep))
+        write_table(csv, tuning.SWEEP_COLUMNS, [row.to_dict() for row in sweep.rows])
     if plot:
         write_png(plot, tuning.sweep_plot(sweep))
     if html:
@@ -162,19 +165,25 @@ def tune_command(
         return _print_check(index.tuner.check(*picture or (), budget=budget if budget.limits else None), as_json)
     from cbir.indexing.retune import check_output
     from cbir.report import tuning
-    from cbir.report.html import check_destination, write_page
+    from cbir.report.files import check_page
+    from cbir.report.html import write_page
 
     if saliency:
         index = cbir.Index.create(index.folder, options.overridden(index.settings, saliency=saliency), exist_ok=True)
     if output:
         check_output(output)
     if html:
-        check_destination(html)
+        check_page(html)
     model = None if object_name is None else index.objects.load(object_name)
     evidence = cbir.Evidence(groups, classes, model, positive, negative, sample, queries)
     with progress_bar() as progress:
         plan = index.tuner.plan(
-            budget, min_accuracy=min_accuracy, evidence=evidence, workers=workers, progress=progress
+            budget,
+            min_accuracy=min_accuracy,
+            evidence=evidence,
+            as_copy=bool(output),
+            workers=workers,
+            progress=progress,
         )
         tell = warn if as_json else _say_wrapped
         if device:
@@ -204,7 +213,7 @@ def _print_check(check: BudgetCheck, as_json: bool) -> None:
     else:
         limits = {field: format_limit(field, limit) for field, limit in check.budget.limits.items()}
         rows = [
-            (option_name(field), format_limit(field, value), limits.get(field, ""), "over" * (field in check.exceeded))
+            (flag(field), format_limit(field, value), limits.get(field, ""), "over" * (field in check.exceeded))
             for field, value in check.measured.items()
         ]
         print_table(("Limit", "Measured", "Budget", ""), rows, right=(1, 2))

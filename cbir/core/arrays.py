@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cbir.core.errors import DamagedIndexError
+
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -16,5 +18,10 @@ def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
 
 
 def unpack_arrays(data: bytes) -> dict[str, np.ndarray]:
-    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-        return dict(archive)
+    try:
+        with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+            return dict(archive)
+    except Exception as error:  # the archive has checksums, but its readers raise anything on a damaged header
+        raise DamagedIndexError(
+            f"a model stored in the index is damaged ({error}): restore a backup, or make the model again"
+        ) from error

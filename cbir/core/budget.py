@@ -8,8 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from cbir.core.arguments import require_choice, require_count, require_type
 from cbir.core.errors import UsageError
-from cbir.core.settings import option_name, require_choice, require_count
+from cbir.core.interface import option
 from cbir.core.units import format_size, parse_size
 
 
@@ -32,7 +33,7 @@ class Budget:
         for field in ("max_storage", "max_memory", "max_query_ms", "slowdown"):
             value = getattr(self, field)
             if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
-                raise UsageError(f"{option_name(field)} is {value!r}: give a number above 0")
+                raise UsageError(f"{option(field)} is {value!r}: give a number above 0")
         if self.images is not None:
             require_count("images", self.images, 1, 1_000_000_000)
 
@@ -69,11 +70,12 @@ def format_limit(field: str, value: float) -> str:
 
 
 def limits_text(limits: dict[str, float]) -> str:
-    """As options, ready to be typed."""
+    """As the caller would write them."""
     typed = {
-        field: f"{v:g}" if field == "max_query_ms" else format_size(v).replace(" ", "") for field, v in limits.items()
+        field: float(f"{limit:g}") if field == "max_query_ms" else format_size(limit).replace(" ", "")
+        for field, limit in limits.items()
     }
-    return " ".join(f"{option_name(field)} {value}" for field, value in typed.items())
+    return " ".join(option(field, value).removesuffix(".0") for field, value in typed.items())
 
 
 def user_presets_file() -> Path:
@@ -82,6 +84,7 @@ def user_presets_file() -> Path:
 
 def device_preset(name: str) -> dict[str, Any]:
     """The shipped preset, with whatever the user's own file says of that device."""
+    require_type("device", name, str, "a name")
     presets = tomllib.loads((resources.files("cbir") / "data" / "devices.toml").read_text("utf-8"))
     file = user_presets_file()
     try:

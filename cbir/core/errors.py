@@ -24,6 +24,10 @@ class NotAPictureError(PictureError):
     """The content is in no picture format."""
 
 
+class NonImageError(NotAPictureError):
+    """Nor does the file's name claim that it is a picture: a video or a sidecar, say."""
+
+
 class PictureUnavailableError(PictureError):
     """The file may be fine: it is missing, the read failed, or an extra is not installed."""
 

@@ -1,9 +1,8 @@
 """What an index is built with, and how it is searched."""
 
 from dataclasses import dataclass, fields
-from numbers import Integral
 
-from cbir.core.errors import UsageError
+from cbir.core.arguments import require_choice, require_count, require_fraction, require_number, require_type
 
 PICTURE_SIZE = 640
 """The longer side, in pixels, that pictures are decoded to for indexing."""
@@ -11,26 +10,6 @@ PICTURE_SIZE = 640
 RANKINGS = ("votes", "bof")
 VOCABULARIES = ("shipped", "own")
 ASSIGNMENTS = ("hard", "soft")
-
-
-def option_name(field: str) -> str:
-    return "--" + field.replace("_", "-")
-
-
-def require_count(field: str, value: object, least: int = 0, most: int = 2**31 - 1) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        bounds = f"from {least} to {most}" if most < 2**31 - 1 else f"of at least {least}"
-        raise UsageError(f"{option_name(field)} is {value}: give a whole number {bounds}")
-
-
-def require_choice(field: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise UsageError(f"{option_name(field)} is {value!r}: choose from {', '.join(choices)}")
-
-
-def require_fraction(field: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        raise UsageError(f"{option_name(field)} is {value}: give a number from 0 to 1")
 
 
 @dataclass(frozen=True)
@@ -60,8 +39,10 @@ class Settings:
         require_fraction("threshold", self.threshold)
         require_fraction("weight_floor", self.weight_floor)
         require_choice("assignment", self.assignment, ASSIGNMENTS)
-        if self.soft_width and not 0.001 <= self.soft_width <= 1000:
-            raise UsageError(f"--soft-width is {self.soft_width}: give a number from 0.001 to 1000")
+        if self.soft_width != 0:
+            require_number("soft_width", self.soft_width, 0.001, 1000)
+        for field in ("features", "saliency", "sampling"):
+            require_type(field, getattr(self, field), str, "a name")
         for field in ("max_features", "min_features", "seed"):
             require_count(field, getattr(self, field))
         require_choice("vocabulary", self.vocabulary, VOCABULARIES)

@@ -7,14 +7,17 @@ import cv2
 import numpy as np
 
 from cbir.core.arrays import Arrays
-from cbir.core.records import FEATURE, Record, mirror_places, pack_places
+from cbir.core.geometry import mirror_geometry, pack_geometry
+from cbir.core.records import FEATURE, GlobalDescriptors, Record
 from cbir.core.settings import PICTURE_SIZE, Effort, Settings
-from cbir.describe.appearance import describe_appearance
+from cbir.describe.descriptors import describe_globally
 from cbir.describe.features import get_extractor
 from cbir.describe.recipe import Recipe
 from cbir.describe.saliency import Candidates, get_measure, salience
+from cbir.describe.saliency.base import scaled_scores
 from cbir.describe.selection import select, survives
-from cbir.media.images import Picture
+from cbir.media.files import file_digest
+from cbir.media.images import Picture, load_picture
 
 _WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
 _MIRRORED_FEATURES = 400
@@ -31,44 +34,57 @@ class Selection:
     """The kept candidates, in sampling order."""
     ranks: np.ndarray
 
+    def kept_at(self, settings: Settings) -> np.ndarray:
+        """The rows that stricter settings keep."""
+        return self.rows[survives(self.ranks, self.saliency[self.rows], settings)]
+
+    def scores(self, measure: str) -> np.ndarray:
+        """The measure from 0 to 1, for drawing: a value for each candidate, or a map."""
+        return scaled_scores(self.candidates, get_measure(measure)) if len(self.candidates) else np.empty(0)
+
     def describe(self) -> tuple[np.ndarray, np.ndarray]:
-        """Descriptors and packed places of the kept features."""
+        """Descriptors and packed geometry of the kept features."""
         descriptors, angles = self.candidates.describe(self.rows)
         keypoints, (height, width, _) = self.candidates.keypoints, self.candidates.pixels.shape
-        return descriptors, pack_places(keypoints.xy[self.rows], keypoints.scale[self.rows], angles, width, height)
+        return descriptors, pack_geometry(keypoints.xy[self.rows], keypoints.scale[self.rows], angles, width, height)
 
 
 @dataclass(frozen=True, eq=False)
-class Probes:
+class QueryFeatures:
     """Query features, each with several words to look in: `words` and `signatures` are n × words."""
 
     words: np.ndarray
     signatures: np.ndarray
-    places: np.ndarray
+    geometry: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Probes":
+    def of(cls, features: np.ndarray) -> "QueryFeatures":
         """Stored features as a query, with the one word that each has."""
-        return cls(features["word"][:, None].astype(np.int64), features["signature"][:, None], features["place"].copy())
+        return cls(
+            features["word"][:, None].astype(np.int64), features["signature"][:, None], features["geometry"].copy()
+        )
 
-    def subset(self, kept: np.ndarray) -> "Probes":
-        return Probes(self.words[kept], self.signatures[kept], self.places[kept])
+    def __len__(self) -> int:
+        return len(self.geometry)
+
+    def subset(self, kept: np.ndarray | slice) -> "QueryFeatures":
+        return QueryFeatures(self.words[kept], self.signatures[kept], self.geometry[kept])
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
     size: tuple[int, int]
     """Width and height of the pixels that were described."""
-    probes: Probes
-    mirrored: Probes | None
+    features: QueryFeatures
+    mirrored: QueryFeatures | None
     """The first of those features, as the mirrored picture would have them."""
-    appearance: np.ndarray
+    descriptors: GlobalDescriptors
 
     def subset(self, kept: np.ndarray) -> "Query":
         """The query with only these of its features."""
-        rows = np.arange(len(self.probes.places))[kept]
-        mirrored = self.mirrored and self.mirrored.subset(rows[rows < len(self.mirrored.places)])
-        return replace(self, probes=self.probes.subset(rows), mirrored=mirrored)
+        rows = np.arange(len(self.features))[kept]
+        mirrored = None if self.mirrored is None else self.mirrored.subset(rows[rows < len(self.mirrored)])
+        return replace(self, features=self.features.subset(rows), mirrored=mirrored)
 
 
 def choose_features(
@@ -78,6 +94,11 @@ def choose_features(
     return _choose(
         Candidates(pixels, get_extractor(settings.features).detect(pixels, size), statistics or {}), settings
     )
+
+
+def choose_before_threshold(pixels: np.ndarray, settings: Settings, statistics: Arrays) -> Selection:
+    """The selection of which every threshold keeps a part: see `Selection.kept_at`."""
+    return choose_features(pixels, replace(settings, threshold=0.0), statistics)
 
 
 def _choose(candidates: Candidates, settings: Settings) -> Selection:
@@ -90,6 +111,11 @@ def extract(picture: Picture, recipe: Recipe) -> Record:
     return extract_each(picture, [recipe])[0]
 
 
+def read_file(recipe: Recipe, path: str) -> tuple[Record, bytes]:
+    """A file's record and digest."""
+    return extract(load_picture(path), recipe), file_digest(path)
+
+
 def extract_each(picture: Picture, recipes: Sequence[Recipe]) -> list[Record]:
     """A record for each of several recipes with one extractor. What they have in common is computed once."""
     keypoints = recipes[0].extractor.detect(picture.pixels, PICTURE_SIZE)
@@ -97,11 +123,12 @@ def extract_each(picture: Picture, recipes: Sequence[Recipe]) -> list[Record]:
         descriptors, angles = keypoints.describe(np.arange(len(keypoints)))
         keypoints = replace(keypoints, describe=lambda rows: (descriptors[rows], angles[rows]))
     plain = Candidates(picture.pixels, keypoints)
-    appearance, records = describe_appearance(picture.pixels, plain.gbvs), []
+    global_descriptors = describe_globally(picture.pixels, plain.gbvs, recipes[0].descriptors)
+    records = []
     for recipe in recipes:
         candidates = replace(plain, statistics=recipe.statistics) if recipe.statistics else plain
         selection = _choose(candidates, recipe.settings)
-        records.append(Record(picture.size, _encoded(selection, recipe), selection.ranks, appearance))
+        records.append(Record(picture.size, _encoded(selection, recipe), selection.ranks, global_descriptors))
     return records
 
 
@@ -111,11 +138,11 @@ def pruned(record: Record, settings: Settings) -> Record:
 
 
 def _encoded(selection: Selection, recipe: Recipe) -> np.ndarray:
-    descriptors, places = selection.describe()
+    descriptors, geometry = selection.describe()
     words, signatures = recipe.vocabulary.encode(descriptors)
-    features = np.empty(len(places), FEATURE)
+    features = np.empty(len(geometry), FEATURE)
     features["word"], features["signature"] = words[:, 0], signatures[:, 0]
-    features["place"], features["saliency"] = places, selection.saliency[selection.rows]
+    features["geometry"], features["saliency"] = geometry, selection.saliency[selection.rows]
     return features
 
 
@@ -123,22 +150,28 @@ def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:
     """Unlike a stored feature, a query feature has several words."""
     settings = recipe.query_settings(effort.features)
     selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
-    descriptors, places = selection.describe()
+    descriptors, geometry = selection.describe()
     encode, mirror = recipe.vocabulary.encode, recipe.extractor.mirror
     mirrored = None
     if mirror:
         first = slice(_MIRRORED_FEATURES)
-        mirrored = Probes(*encode(mirror(descriptors[first]), _WORDS_A_MIRRORED_FEATURE), mirror_places(places[first]))
+        mirrored = QueryFeatures(
+            *encode(mirror(descriptors[first]), _WORDS_A_MIRRORED_FEATURE), mirror_geometry(geometry[first])
+        )
     return Query(
         size=(picture.pixels.shape[1], picture.pixels.shape[0]),
-        probes=Probes(*encode(descriptors, _WORDS_A_FEATURE), places),
+        features=QueryFeatures(*encode(descriptors, _WORDS_A_FEATURE), geometry),
         mirrored=mirrored,
-        appearance=describe_appearance(picture.pixels, selection.candidates.gbvs),
+        descriptors=describe_globally(picture.pixels, selection.candidates.gbvs, recipe.descriptors),
     )
 
 
 def warm_up(recipe: Recipe) -> None:
     """Compile or load the recipe's kernels now, so that workers started later need not each do it."""
+    extract(noise_picture(), recipe)
+
+
+def noise_picture() -> Picture:
+    """A tiny picture with a few keypoints, which is enough to run every kernel."""
     noise = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
-    pixels = cv2.resize(noise, (64, 48), interpolation=cv2.INTER_CUBIC)
-    extract(Picture(pixels, (64, 48), (0, 0, 64, 48)), recipe)
+    return Picture(cv2.resize(noise, (64, 48), interpolation=cv2.INTER_CUBIC), (64, 48), (0, 0, 64, 48))

@@ -11,35 +11,49 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _LeanCache(FunctionCache):
-    """Numba's own cache imports its whole compiler, and SciPy, to load a kernel: a third of a cold query."""
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs only the next start
-            super().save_overload(signature, compiled)
-
-
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Parallelism is across pictures, never inside a kernel."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
     try:
-        dispatcher._cache = _LeanCache(function)
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         _announce_no_cache()
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+    with contextlib.suppress(AttributeError):  # another Numba, whose public cache then stays as it is
+        dispatcher._cache = _LeanCache(dispatcher._cache)
     return cast(Function, dispatcher)
+
+
+class _LeanCache:
+    """Wraps Numba's cache, which imports its whole compiler, and SciPy, to load a kernel: a third of a cold query.
+
+    The short cut uses Numba's private names. If it fails for any reason, the cache loads the kernel its own way.
+    """
+
+    def __init__(self, cache: Any) -> None:
+        self._cache, self._load, self._save = cache, cache.load_overload, cache.save_overload
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+    def load_overload(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            from numba.core.runtime import rtsys
+
+            signature, target_context = arguments
+            rtsys.initialize(target_context)
+            return self._cache._load_overload(signature, target_context)
+        except Exception:
+            return self._load(*arguments, **options)
+
+    def save_overload(self, *arguments: Any, **options: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next start
+            self._save(*arguments, **options)
 
 
 def helper(function: Function) -> Function:

@@ -1,13 +1,15 @@
 """Everything that decides a picture's features, and which choices go together."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from cbir.core.arrays import Arrays
 from cbir.core.errors import UsageError
+from cbir.core.interface import option
 from cbir.core.settings import Settings
+from cbir.core.trust import is_custom, trust
+from cbir.describe.descriptors import DEFAULT_DESCRIPTORS
 from cbir.describe.features import Extractor, get_extractor
-from cbir.describe.saliency import MEASURES, custom, get_measure
+from cbir.describe.saliency import MEASURES, get_measure
 from cbir.describe.selection import get_sampler
 from cbir.describe.vocabulary import Vocabulary
 
@@ -20,6 +22,8 @@ class Recipe:
     vocabulary: Vocabulary
     statistics: Arrays = field(default_factory=dict)
     """What the saliency measure learnt from the collection."""
+    descriptors: tuple[str, ...] = DEFAULT_DESCRIPTORS
+    """The names of its global descriptors."""
 
     @property
     def extractor(self) -> Extractor:
@@ -27,18 +31,8 @@ class Recipe:
 
     def query_settings(self, features: int) -> Settings:
         """A query costs no storage, so it keeps more features than the index does. It never runs a user's measure."""
-        saliency = "uniform" if custom.is_custom(self.settings.saliency) else self.settings.saliency
+        saliency = "uniform" if is_custom(self.settings.saliency) else self.settings.saliency
         return replace(self.settings, saliency=saliency, threshold=0.0, max_features=features)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is sent a recipe trusts its measure only if the sender does."""
-        return _received, (self.settings, self.vocabulary, self.statistics, custom.is_trusted(self.settings.saliency))
-
-
-def _received(settings: Settings, vocabulary: Vocabulary, statistics: Arrays, is_trusted: bool) -> Recipe:
-    if is_trusted:
-        custom.trust(settings.saliency)
-    return Recipe(settings, vocabulary, statistics)
 
 
 def check_settings(settings: Settings) -> None:
@@ -47,7 +41,7 @@ def check_settings(settings: Settings) -> None:
     It imports a measure named as module:function, so the settings must be the caller's. Where some come from
     an index, use `check_stored_settings`.
     """
-    custom.trust(settings.saliency)
+    trust(settings.saliency)
     check_stored_settings(settings)
 
 
@@ -58,14 +52,19 @@ def check_stored_settings(settings: Settings) -> None:
     learning = get_measure(settings.saliency).learning
     if settings.sampling == "sequential" and settings.saliency not in SEQUENTIAL_MEASURES:
         raise UsageError(
-            f"--sampling sequential needs to know which patches predict which, and {settings.saliency} does not say: "
-            f"use --saliency {' or '.join(SEQUENTIAL_MEASURES)}, or another --sampling"
+            f"{option('sampling', 'sequential')} needs to know which patches predict which, "
+            f"and {settings.saliency} does not say: "
+            f"use {option('saliency')} {' or '.join(SEQUENTIAL_MEASURES)}, or another {option('sampling')}"
         )
     if not learning and settings.assignment == "soft":
         learnt = ", ".join(name for name, measure in MEASURES.items() if measure.learning)
         raise UsageError(
-            f"--assignment soft is for the measures that use words ({learnt}), and {settings.saliency} uses none: "
-            "use --assignment hard"
+            f"{option('assignment', 'soft')} is for the measures that use words ({learnt}), "
+            f"and {settings.saliency} uses none: "
+            f"use {option('assignment', 'hard')}"
         )
     if settings.soft_width and settings.assignment != "soft":
-        raise UsageError("--soft-width is for soft assignment: add --assignment soft, or give --soft-width 0")
+        raise UsageError(
+            f"{option('soft_width')} is for soft assignment: add {option('assignment', 'soft')}, "
+            f"or give {option('soft_width', 0)}"
+        )

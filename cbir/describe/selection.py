@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cbir.core.settings import Settings, require_choice
+from cbir.core.arguments import require_choice
+from cbir.core.settings import Settings
 from cbir.describe.saliency import Candidates, get_measure
 from cbir.describe.saliency.sequential import sequential_picks
 

@@ -14,14 +14,16 @@ import numpy as np
 from cbir.core.arrays import pack_arrays, unpack_arrays
 from cbir.core.errors import CbirError
 from cbir.core.progress import Progress, silent, tracked
+from cbir.describe.clustering import kmeans, nearest_centre, principal_axes
 from cbir.describe.kernels import helper, kernel
 
 BITS = 64
 _BRANCHES = 128
-_PROBES = 3
+_BRANCHES_SEARCHED = 3
+_POSITION_BITS = 9  # enough to number the leaves of the searched branches
+_POSITION_MASK = (1 << _POSITION_BITS) - 1
 _SAMPLES_A_WORD = 16
 _WHITENING = 0.25  # the power of each axis's variance that is divided out
-_KMEANS_ROUNDS = 12
 
 f32 = np.float32
 
@@ -91,27 +93,6 @@ def shipped_vocabulary(features: str) -> Vocabulary:
     return Vocabulary.from_bytes((resources.files("cbir") / "data" / f"{family}.npz").read_bytes())
 
 
-def kmeans(points: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
-    """`count` centres for the points. With too few points, some centres repeat."""
-    import faiss
-
-    if len(points) <= count:
-        return np.resize(points, (count, points.shape[1])).astype(f32)
-    clustering = faiss.Kmeans(points.shape[1], count, niter=_KMEANS_ROUNDS, seed=seed, min_points_per_centroid=1)
-    clustering.train(np.ascontiguousarray(points, f32))
-    return clustering.centroids
-
-
-def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
-
-
-def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The variances of the `count` widest axes, and those axes as columns."""
-    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
-    return variances[::-1][:count].clip(0), axes[:, ::-1][:, :count]
-
-
 def train_vocabulary(descriptors: np.ndarray, seed: int = 0, progress: Progress = silent) -> Vocabulary:
     """Learn up to 16,384 words; fewer from a small sample."""
     branches = min(_BRANCHES, int(np.sqrt(len(descriptors) / _SAMPLES_A_WORD)))
@@ -158,24 +139,24 @@ def _encode(
 ) -> None:
     branches = tree.shape[2]
     point, closeness = np.empty(BITS, f32), np.empty(branches, f32)
-    keys, probes = np.empty(_PROBES * branches, np.int32), np.empty(_PROBES, np.int64)
+    keys, nearest_branches = np.empty(_BRANCHES_SEARCHED * branches, np.int32), np.empty(_BRANCHES_SEARCHED, np.int64)
     for row in range(len(centred)):
         for d in range(BITS):
             point[d] = 0
         _add_product(centred[row], projection, point)
-        for visit in range(1 + _PROBES):  # the root, then its closest branches
-            node, first = (1 + probes[visit - 1], (visit - 1) * branches) if visit else (0, 0)
+        for visit in range(1 + _BRANCHES_SEARCHED):  # the root, then its closest branches
+            node, first = (1 + nearest_branches[visit - 1], (visit - 1) * branches) if visit else (0, 0)
             for i in range(branches):
                 closeness[i] = -half_norms[node, i]  # x·c − |c|²/2 is largest for the nearest centre
             _add_product(point, tree[node], closeness)
             own = keys[first:]
             for i in range(branches):
-                own[i] = np.int32(closeness[i]) << 9 | first + i  # int8 centres keep it under 2²²
+                own[i] = np.int32(closeness[i]) << _POSITION_BITS | (first + i)  # int8 centres keep it under 2²²
             if not visit:
-                _best_positions(keys[:branches], probes)
+                _best_positions(keys[:branches], nearest_branches)
         _best_positions(keys, words[row])
         for i in range(words.shape[1]):
-            branch, leaf = probes[words[row, i] // branches], words[row, i] % branches
+            branch, leaf = nearest_branches[words[row, i] // branches], words[row, i] % branches
             words[row, i] = branch * branches + leaf
             centre, signature = leaves[words[row, i]], np.uint64(0)
             for d in range(BITS):
@@ -205,5 +186,5 @@ def _best_positions(keys: np.ndarray, out: np.ndarray) -> None:
         best = keys[0]
         for i in range(len(keys)):
             best = keys[i] if keys[i] > best else best
-        out[place] = best & 511
-        keys[best & 511] = -(2**31)
+        out[place] = best & _POSITION_MASK
+        keys[best & _POSITION_MASK] = -(2**31)

@@ -14,10 +14,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from cbir.core.records import Record, unpack_places
+from cbir.core.geometry import unpack_geometry
+from cbir.core.records import Record
 from cbir.core.settings import PICTURE_SIZE
-from cbir.describe.appearance import likeness
+from cbir.search.fusion import global_similarity
 from cbir.search.verification import Fit
+from cbir.store.snapshot import Snapshot
 
 FULL_CAP = 512
 """Under a lower cap two copies keep few of the same features, so fewer pairs have to do."""
@@ -59,7 +61,7 @@ class _Layout:
 
     @classmethod
     def of(cls, record: Record, size: tuple[int, int]) -> "_Layout":
-        xy, scales, angles = unpack_places(record.features["place"], *size)
+        xy, scales, angles = unpack_geometry(record.features["geometry"], *size)
         corners = np.array([0, size[0], complex(*size), 1j * size[1]])
         return cls(xy @ (1, 1j), scales, np.exp(1j * angles), record.features["word"], corners, math.prod(record.size))
 
@@ -148,7 +150,7 @@ def link_copies(first: Record, second: Record, fit: Fit, cap: int) -> Link | Non
     spread = np.ptp(np.quantile(_xy(theirs.points[other]), [0.15, 0.85], axis=0), axis=0).prod() / overlay.inner.area
     is_slight = len(mine) < 1.5 * _ENOUGH_PAIRS or spread < _LEAST_SPREAD
     is_turned = abs(np.angle(ours.sides[0])) > 0.02  # then appearance says little, and a watermark would not match
-    alike = likeness(first.appearance, second.appearance[None])[0]
+    alike = global_similarity(first.descriptors, Snapshot.of([second], 2**16))[0]
     if is_slight and not is_turned and alike < _LEAST_LIKENESS * overlay.share**2:
         return None
     return _link(overlay, first_is_outer)

@@ -13,15 +13,16 @@ import numpy as np
 
 from cbir.core.progress import Progress, tracked
 from cbir.core.records import Record
-from cbir.describe.extraction import Probes
+from cbir.describe.extraction import QueryFeatures
 from cbir.duplicates.copies import FULL_CAP, Link, link_copies
-from cbir.media.images import RAW_SUFFIXES, suffix
+from cbir.media.suffixes import RAW_SUFFIXES, suffix
+from cbir.search.lookup import budgeted_search
 from cbir.search.ranking import best_slots
-from cbir.search.searcher import View
 from cbir.search.verification import Fit, verify
-from cbir.search.votes import RADIUS, cast_votes
-from cbir.store.catalogue import Entry
+from cbir.search.votes import cast_votes
 from cbir.store.folder import Store
+from cbir.store.rows import Entry
+from cbir.store.view import View
 
 _SHORTLIST = 8
 _FEWEST_INLIERS = 4
@@ -98,8 +99,7 @@ class _Scenes:
 def find_duplicates(store: Store, view: View, progress: Progress) -> list[DuplicateGroup]:
     """In the order of their best copies' paths."""
     slot_of = {id_: slot for slot, id_ in enumerate(view.snapshot.ids.tolist())}
-    with store.reading() as catalogue:
-        entries = [entry for entry in catalogue.entries() if entry.id in slot_of]
+    entries = [entry for entry in store.catalogue.entries() if entry.id in slot_of]
     # One slot stands for all the files with the same content.
     first_slots: dict[bytes, int] = {}
     files = collections.defaultdict(list)
@@ -129,8 +129,7 @@ def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progr
     @functools.lru_cache(maxsize=256)
     def record(slot: int) -> Record | None:
         """None if a writer has removed the picture meanwhile."""
-        with store.reading() as catalogue:
-            return next(iter(catalogue.records_by_id([int(view.snapshot.ids[slot])]).values()), None)
+        return view.records([slot]).get(slot)
 
     if 0 < (cap := view.recipe.settings.max_features) < 0.75 * FULL_CAP:
         log.warning(f"With {cap} features a picture some near-copies are missed. {FULL_CAP} find nearly all.")
@@ -148,11 +147,11 @@ def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progr
 
 
 def _candidates(record: Record, view: View, eligible: np.ndarray) -> list[tuple[int, Fit]]:
-    snapshot, probes = view.snapshot, Probes.of(record.features)
-    hits = snapshot.search(probes.words, probes.signatures, RADIUS)
+    snapshot, probes = view.snapshot, QueryFeatures.of(record.features)
+    hits = budgeted_search(probes, snapshot)
     matches = cast_votes(hits.subset(eligible[hits.slot]), probes, view.recipe.vocabulary.idf, snapshot.feature_counts)
     shortlist = best_slots(matches.votes, _SHORTLIST, matches.votes > 0)
-    fits = verify(matches, shortlist, probes.places, record.size, snapshot.sizes)
+    fits = verify(matches, shortlist, probes.geometry, record.size, snapshot)
     return [(slot, fit) for slot, fit in fits.items() if fit.inliers >= _FEWEST_INLIERS]
 
 
@@ -182,7 +181,7 @@ def _best_first(files: Sequence[tuple[Entry, float]]) -> list[Entry]:
     early = min(entry.stat.modified for entry in sound) + _NANOSECONDS_A_SITTING
 
     def faults(file: tuple[Entry, float]) -> tuple[Any, ...]:
-        entry, (size, modified) = file[0], file[0].stat
+        entry, (size, modified, _) = file[0], file[0].stat
         is_link = os.path.islink(entry.path)  # keeping only a link would keep nothing
         return -file[1], size < largest / 2, modified > early, -size, is_link, len(entry.path), entry.path
 

@@ -2,15 +2,14 @@
 
 import os
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from cbir.core.arrays import Arrays
-from cbir.core.errors import CbirError, PictureError
-from cbir.core.progress import Progress, silent
+from cbir.core.errors import CbirError
+from cbir.core.interface import option
 from cbir.core.settings import Settings
 from cbir.describe.extraction import choose_features
 from cbir.describe.features import get_extractor
@@ -18,47 +17,45 @@ from cbir.describe.recipe import Recipe
 from cbir.describe.saliency import get_measure
 from cbir.describe.saliency.words import WORDS, train_codebook
 from cbir.describe.vocabulary import Vocabulary, shipped_vocabulary, train_vocabulary
-from cbir.media.images import PICTURE_SUFFIXES, load_picture, suffix
-from cbir.workers.pool import Workers, one_thread
-
-T = TypeVar("T")
+from cbir.media.images import load_picture
+from cbir.media.suffixes import PICTURE_SUFFIXES, suffix
+from cbir.workers.batch import BatchReader
+from cbir.workers.threads import one_thread
 
 _VOCABULARY_PICTURES, _VOCABULARY_FEATURES = 1000, 320_000
 _STATISTICS_PICTURES, _CODEBOOK_FEATURES = 256, 64_000
 _LEAST_PICTURES, _LEAST_FEATURES = 8, 2 * WORDS
 
 
-def learn_recipe(settings: Settings, paths: Sequence[str], workers: Workers, progress: Progress = silent) -> Recipe:
+def learn_recipe(settings: Settings, paths: Sequence[str], reader: BatchReader) -> Recipe:
     """`paths` are all the files found, and some may be no pictures."""
     learning = get_measure(settings.saliency).learning
-    statistics = learn_statistics(settings, paths, workers, progress) if learning else {}
+    statistics = learn_statistics(settings, paths, reader) if learning else {}
     if settings.vocabulary == "own":
-        return Recipe(settings, learn_vocabulary(settings, paths, workers, progress), statistics)
+        return Recipe(settings, learn_vocabulary(settings, paths, reader), statistics)
     return Recipe(settings, shipped_vocabulary(settings.features), statistics)
 
 
 def learn_vocabulary(
     settings: Settings,
     paths: Sequence[str],
-    workers: Workers,
-    progress: Progress = silent,
+    reader: BatchReader,
     *,
     pictures: int = _VOCABULARY_PICTURES,
     features: int = _VOCABULARY_FEATURES,
 ) -> Vocabulary:
     """Train on at most so many features, drawn evenly from at most so many pictures."""
-    sample = _sample_descriptors(settings, _shuffled(paths, settings.seed), pictures, features, workers, progress)
+    sample = _sample_descriptors(settings, _shuffled(paths, settings.seed), pictures, features, reader)
     descriptors = _stacked(sample, settings)
     del sample
     with one_thread():
-        return train_vocabulary(descriptors, settings.seed, progress)
+        return train_vocabulary(descriptors, settings.seed, reader.progress)
 
 
 def learn_statistics(
     settings: Settings,
     paths: Sequence[str],
-    workers: Workers,
-    progress: Progress = silent,
+    reader: BatchReader,
     *,
     labels: Mapping[str, str] | None = None,
     pictures: int = _STATISTICS_PICTURES,
@@ -74,25 +71,25 @@ def learn_statistics(
         labels = labels or folder_labels(paths)
         paths = _taking_turns(paths, labels)
         _require_classes(settings, [labels[path] for path in paths])
-    sample = _sample_descriptors(settings, paths, pictures, _CODEBOOK_FEATURES, workers, progress)
+    sample = _sample_descriptors(settings, paths, pictures, _CODEBOOK_FEATURES, reader)
     descriptors = _stacked(sample, settings)
     if len(sample) < _LEAST_PICTURES or len(descriptors) < _LEAST_FEATURES:
         raise CbirError(
             f"the collection is too small for {settings.saliency} saliency to learn from: that needs "
             f"{_LEAST_PICTURES} pictures and {_LEAST_FEATURES:,} features, and there are {len(sample)} and "
-            f"{len(descriptors):,}; add pictures, or use --saliency gbvs"
+            f"{len(descriptors):,}; add pictures, or use {option('saliency', 'gbvs')}"
         )
-    progress("Learning words", 0, 1)
+    reader.progress("Learning words", 0, 1)
     with one_thread():
         codebook = train_codebook(descriptors, settings.seed)
-    progress("Learning words", 1, 1)
+    reader.progress("Learning words", 1, 1)
     width = settings.soft_width or get_extractor(settings.features).soft_width
     words = {**codebook, "soft_width": np.array(width if settings.assignment == "soft" else 0.0)}
     if learning is None:
         return words
 
     job = partial(_events, settings, {**words, "soft_width": np.array(0.0)})
-    events = _first_results(job, list(sample), len(sample), workers, "Learning statistics", progress)
+    events = reader.first_results(job, list(sample), len(sample), "Learning statistics")
     seen = np.zeros((len(events), WORDS * learning.events_a_word), bool)
     for row, found in zip(seen, events.values(), strict=True):
         row[found] = True
@@ -114,7 +111,7 @@ def _require_classes(settings: Settings, labels: Sequence[str]) -> None:
     if len(set(labels)) < 2:
         raise CbirError(
             f"{settings.saliency} saliency learns from labels, and the pictures are not in two or more subfolders: "
-            "put each class in a subfolder of its own, or use another --saliency"
+            f"put each class in a subfolder of its own, or use another {option('saliency')}"
         )
 
 
@@ -135,36 +132,18 @@ def _taking_turns(paths: Sequence[str], labels: Mapping[str, str]) -> list[str]:
 
 
 def _sample_descriptors(
-    settings: Settings, paths: Sequence[str], pictures: int, features: int, workers: Workers, progress: Progress
+    settings: Settings, paths: Sequence[str], pictures: int, features: int, reader: BatchReader
 ) -> dict[str, np.ndarray]:
     likely = sum(suffix(path) in PICTURE_SUFFIXES for path in paths) or len(paths)
     quota = max(1, features // max(1, min(pictures, likely)))
     drawing = Settings(settings.features, "uniform", max_features=quota, seed=settings.seed)
     choose_features(np.zeros((32, 32, 3), np.uint8), drawing).describe()  # compiles before the workers start
     most = min(pictures, 2 * likely)  # pictures under other names must not swell the sample
-    return _first_results(partial(_descriptors, drawing), paths, most, workers, "Sampling features", progress)
+    return reader.first_results(partial(_descriptors, drawing), paths, most, "Sampling features")
 
 
 def _stacked(sample: Mapping[str, np.ndarray], settings: Settings) -> np.ndarray:
     return np.concatenate([np.empty((0, get_extractor(settings.features).dimensions), np.float32), *sample.values()])
-
-
-def _first_results(
-    job: Callable[[str], T], paths: Sequence[str], most: int, workers: Workers, stage: str, progress: Progress
-) -> dict[str, T]:
-    """The job's results for the first so many of the files that can be read."""
-    results: dict[str, T] = {}
-    tried, total = 0, min(most, len(paths))
-    progress(stage, 0, total)
-    while len(results) < most and tried < len(paths):
-        batch = paths[tried : tried + max(most - len(results), tried // 4)]
-        tried += len(batch)
-        for path, outcome in workers.map(job, batch):
-            if not isinstance(outcome, PictureError) and len(results) < most:
-                results[path] = outcome
-                progress(stage, len(results), total)
-    progress(stage, total, total)
-    return results
 
 
 def _descriptors(settings: Settings, path: str) -> np.ndarray:

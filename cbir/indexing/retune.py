@@ -1,64 +1,51 @@
 """Give an index another threshold and cap, in place or as a copy. Both are built aside, then switched to."""
 
 import os
-import secrets
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cbir.core.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
-from cbir.core.progress import Progress, silent, tracked
+from cbir.core.interface import command, option
+from cbir.core.progress import tracked
+from cbir.core.scratch import scratch_folder
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm
 from cbir.describe.extraction import pruned
-from cbir.indexing.ingest import ingest
-from cbir.store.catalogue import NewPicture, Skip
-from cbir.store.folder import Store
-from cbir.store.recipes import load_recipe, save_recipe
-from cbir.workers.pool import Workers
+from cbir.indexing.ingest import read_files
+from cbir.indexing.writer import Writer
+from cbir.store.catalogue import Edits
+from cbir.store.folder import Store, explained_writes
+from cbir.store.recipes import require_recipe, save_recipe
+from cbir.store.rows import NewPicture, Skip
+from cbir.store.state import State
+from cbir.workers.batch import BatchReader
 
-_PICTURES_A_COMMIT = 2000
 
-
-def retune(
-    store: Store,
-    settings: Settings,
-    state: dict[str, Any],
-    output: Path | None = None,
-    most_bytes: int | None = None,
-    workers: Workers | None = None,
-    progress: Progress = silent,
-) -> Settings:
-    """Store the features that `settings` select, and `state` with them. In place, it needs the writer's lock.
+def retune(store: Store, tuned: State, reader: BatchReader, most_bytes: int | None = None) -> None:
+    """Store the features that the state's settings select, and take on that state. It needs the writer's lock.
 
     No picture is opened unless the settings are looser than the stored ones. If the result is over
-    `most_bytes`, the cap is lowered until it is not. Returns the settings in force.
+    `most_bytes`, the cap is lowered until it is not.
     """
-    aside = output and output.with_name(f".{output.name}.{secrets.token_hex(4)}")
-
-    def discard() -> None:
-        shutil.rmtree(aside, ignore_errors=True) if aside else store.discard_staged()
-
     try:
-        while True:
-            target = store.stage(settings, aside)
-            _fill(store, target, settings, state, workers or Workers(), progress)
-            if most_bytes is None or target.size() <= most_bytes:
-                break
-            settings = _lower_cap(settings, target, most_bytes)
-            target.close()
-            discard()
-        if aside and output:
-            target.close()
+        store.adopt(_build(store, tuned, reader, most_bytes, None, list(store.catalogue.skips().values())))
+    finally:
+        store.discard_staged()
+
+
+def write_tuned_copy(store: Store, tuned: State, output: Path, reader: BatchReader, most_bytes: int | None) -> None:
+    """As `retune`, into a new folder. The copy names no file that it does not hold."""
+    with explained_writes(output):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(output.parent) as scratch:
+            anonymous = replace(tuned, scope=tuned.scope.without_names())
+            copy = _build(store, anonymous, reader, most_bytes, scratch, [])
+            copy.close()
             if output.is_dir():
                 output.rmdir()
-            os.rename(aside, output)
-        else:
-            store.adopt(target)
-    finally:
-        discard()
-    return settings
+            os.rename(copy.folder, output)
 
 
 def require_consent(stored: Settings, settings: Settings, confirm: Confirm) -> None:
@@ -69,50 +56,63 @@ def require_consent(stored: Settings, settings: Settings, confirm: Confirm) -> N
     else:
         question = "Read every picture again?"
     if not confirm(question):
-        raise ConfirmationError("nothing was changed: pass --yes to agree, or --output DIR to write a tuned copy")
+        raise ConfirmationError(
+            f"nothing was changed: pass {option('yes')} to agree, or give {option('output')} a folder for a tuned copy"
+        )
 
 
 def check_output(output: Path) -> None:
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
-        raise UsageError(f"{output} already exists: give --output a new or empty folder")
+        raise UsageError(f"{output} already exists: give {option('output')} a new or empty folder")
 
 
-def _fill(
-    source: Store, target: Store, settings: Settings, state: dict[str, Any], workers: Workers, progress: Progress
-) -> None:
-    with source.reading() as catalogue:
-        recipe, entries, skips = load_recipe(catalogue), catalogue.entries(), list(catalogue.skips().values())
-    assert recipe
-    with target.writing() as catalogue:
-        save_recipe(catalogue, replace(recipe, settings=settings))
-        catalogue.set(**state)
-        catalogue.put_skips(skips)
-    target.take_models_of(source)
-    if settings.keeps_subset_of(recipe.settings):
-        parts = [entries[i : i + _PICTURES_A_COMMIT] for i in range(0, len(entries), _PICTURES_A_COMMIT)]
-        for part in tracked(parts, len(parts), "Pruning", progress):
-            with source.reading() as catalogue:
-                records = catalogue.records_by_id([entry.id for entry in part])
-            if len(records) < len(part):
-                raise IndexBusyError("the index changed while it was being copied: try again")
-            with target.writing() as catalogue:
-                catalogue.add([NewPicture(e.path, e.stat, e.digest, pruned(records[e.id], settings)) for e in part])
-    else:
-        # With the stats on record, the next scan still notices a file that was edited since.
-        stats = {entry.path: entry.stat for entry in entries}
-        for outcome in ingest(target, list(stats), stats, workers, progress):
-            if isinstance(outcome, Skip):
-                raise CbirError(
-                    f"looser settings need every picture again, and {outcome.path} cannot be read "
-                    f"({outcome.reason}): run `cbir index` first"
-                )
-    target.postings.settle()
+def _build(
+    source: Store, state: State, reader: BatchReader, most_bytes: int | None, scratch: Path | None, skips: list[Skip]
+) -> Store:
+    recipe = require_recipe(source)
+    while True:
+        target = source.stage(state, scratch and scratch / "index")
+        save_recipe(target, replace(recipe, settings=state.settings))
+        target.take_models_of(source)
+        target.catalogue.commit(Edits(skips=skips))
+        with Writer(target, has_readers=False) as writer:
+            can_prune = state.settings.keeps_subset_of(recipe.settings)
+            for picture in (
+                _pruned(source, state.settings, reader) if can_prune else _read_again(source, target, reader)
+            ):
+                writer.put(picture)
+        if most_bytes is None or target.size() <= most_bytes:
+            return target
+        state = replace(state, settings=_lower_cap(state.settings, target, most_bytes))
+        target.close()
+        shutil.rmtree(target.folder)
+
+
+def _pruned(source: Store, settings: Settings, reader: BatchReader) -> Iterator[NewPicture]:
+    # A copy is made without the writer's lock.
+    generation, entries = source.catalogue.generation(), {entry.id: entry for entry in source.catalogue.entries()}
+    for id_, record in tracked(source.catalogue.records(), len(entries), "Pruning", reader.progress):
+        if entry := entries.get(id_):
+            yield NewPicture(entry.path, pruned(record, settings), entry.digest, entry.stat, id_)
+    if source.catalogue.generation() != generation:
+        raise IndexBusyError("the index changed while it was being copied: try again")
+
+
+def _read_again(source: Store, target: Store, reader: BatchReader) -> Iterator[NewPicture]:
+    entries = {entry.path: entry for entry in source.catalogue.entries()}
+    # With the stats on record, the next scan still notices a file that was edited since.
+    for outcome in read_files(target, {path: entry.stat for path, entry in entries.items()}, reader):
+        if isinstance(outcome, Skip):
+            raise CbirError(
+                f"looser settings need every picture again, and {outcome.path} cannot be read "
+                f"({outcome.reason}): run {command('cbir index')} first"
+            )
+        yield outcome._replace(id=entries[outcome.key].id)
 
 
 def _lower_cap(settings: Settings, target: Store, most_bytes: int) -> Settings:
-    with target.reading() as catalogue:
-        cap = settings.max_features or max(count for _, count in catalogue.feature_counts(0))
+    cap = settings.max_features or max(count for _, count in target.catalogue.feature_counts(0))
     lower = min(cap - 1, int(cap * most_bytes / target.size()))
     if lower < 1:
-        raise CbirError(f"the index cannot be made to fit {most_bytes:,} bytes: raise --max-storage")
+        raise CbirError(f"the index cannot be made to fit {most_bytes:,} bytes: raise {option('max_storage')}")
     return replace(settings, max_features=lower)

@@ -1,24 +1,29 @@
-"""The jobs that change which pictures an index holds. Each but `settle_on` needs the writer's lock."""
+"""Keep an index in step with its folders. Each job needs the writer's lock."""
 
+import collections
+import contextlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from cbir.core.budget import Budget
 from cbir.core.errors import CbirError, ConfirmationError
-from cbir.core.progress import Progress, silent
+from cbir.core.interface import command, option
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm, PathName, Skipped
 from cbir.indexing.changes import Changes, Offline, find_changes
+from cbir.indexing.writer import Writer
+from cbir.media.paths import enclosing
 from cbir.media.scan import Scan, existing_paths, scan
-from cbir.media.scope import Scope, enclosing, lineage
-from cbir.store.catalogue import Skip, Stat
+from cbir.media.scope import Scope
+from cbir.store.catalogue import Edits
 from cbir.store.folder import Store
-from cbir.workers.pool import Workers
+from cbir.store.rows import Entry, NewPicture, Skip
+from cbir.store.state import State
+from cbir.workers.batch import BatchReader
 
-_MANY_OFFLINE = 10
+log = logging.getLogger("cbir")
 
 
 @dataclass
@@ -56,163 +61,147 @@ class Run:
     exclude: Sequence[str] = ()
     clear_excludes: bool = False
     retry: bool = False
-    workers: Workers = field(default_factory=Workers)
+    reader: BatchReader = field(default_factory=BatchReader)
     confirm: Confirm = lambda question: False
-    progress: Progress = silent
 
 
 def update(store: Store, run: Run) -> Report:
     """Bring the index in line with the files."""
     store.discard_staged()
-    before, scope, found = _survey(store, run, run.paths)
-    return _apply(store, before, scope, found, run)
+    scope, found = _survey(store, run, only_named=bool(run.paths))
+    return _apply(store, scope, found, run)
 
 
 def rebuild(store: Store, settings: Settings, run: Run) -> Report:
     """Index every root again, aside, and then switch over. An interrupted rebuild goes on from where it was."""
-    _, scope, found = _survey(store, run, ())
-    with store.reading() as catalogue:
-        known = catalogue.stats()
-    dropped = known.keys() - found.files.keys()
+    scope, found = _survey(store, run, only_named=False)
+    entries = {entry.path: entry for entry in store.catalogue.entries()}
+    dropped = entries.keys() - found.files.keys()
     missing = [path for path in dropped if not scope.gives_up(path)]
     if missing and not run.confirm(f"{len(missing)} indexed pictures are missing. Rebuild without them?"):
         raise ConfirmationError(
             f"rebuilding would lose {len(missing)} pictures that are missing, such as {min(missing)}: "
-            "connect their drive, or pass --yes"
+            f"connect their drive, or pass {option('yes')}"
         )
-    staged = store.staged(settings) or store.stage(settings)
-    report = _apply(staged, Scope(), scope, found, replace(run, confirm=lambda question: True))
-    with staged.reading() as catalogue:
-        lost = len(found.files.keys() & known.keys() - catalogue.stats().keys())
-    if lost and not run.confirm(f"{lost} indexed pictures can no longer be read. Go on without them?"):
-        raise ConfirmationError(
-            f"rebuilding would lose {lost} pictures that can no longer be read: see to them, or pass --yes"
-        )
-    staged.take_models_of(store)
-    with store.reading() as old, staged.writing() as new:
-        if old.get("settings") == asdict(settings):  # other settings undo a tuning
-            new.set(**{key: old.get(key) for key in ("effort", "budget") if old.get(key)})
-    store.adopt(staged)
+    staged = store.staged(settings) or store.stage(State(settings))
+    with contextlib.closing(staged):
+        taken = {entry.id for entry in staged.catalogue.entries()}
+        former_ids = _FormerIds([entry for entry in entries.values() if entry.id not in taken], dropped)
+        report = _apply(staged, scope, found, replace(run, confirm=lambda question: True), former_ids)
+        lost = len((found.files.keys() & entries.keys()) - staged.catalogue.stats().keys())
+        if lost and not run.confirm(f"{lost} indexed pictures can no longer be read. Go on without them?"):
+            raise ConfirmationError(
+                f"rebuilding would lose {lost} pictures that can no longer be read: "
+                f"see to them, or pass {option('yes')}"
+            )
+        staged.take_models_of(store)
+        old = store.catalogue.state()
+        if old.settings == settings:  # other settings undo a tuning
+            staged.catalogue.commit(effort=old.effort, budget=old.budget)
+        store.adopt(staged)
     return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(dropped) + lost)
 
 
-def settle_on(store: Store, settings: Settings) -> bool:
-    """Give these settings to an index that has never held a picture, as after training a category. Else False."""
-    with store.reading() as catalogue:
-        if catalogue.get("recipe"):
-            return False
-    from cbir.describe.recipe import check_stored_settings
+class _FormerIds:
+    """Through a rebuild, the same content keeps its id: at the same path, or at a new one if it has moved."""
 
-    check_stored_settings(settings)
-    with store.locked(), store.writing() as catalogue:
-        if is_unused := not catalogue.get("recipe"):
-            catalogue.set(settings=asdict(settings))
-    return is_unused
+    def __init__(self, entries: Sequence[Entry], vacated: Container[str]) -> None:
+        self._in_place = {(entry.path, entry.digest): entry.id for entry in entries}
+        self._moved = collections.defaultdict(list)
+        for entry in entries:
+            if entry.path in vacated:
+                self._moved[entry.digest].append(entry.id)
 
-
-def remove(store: Store, paths: Iterable[PathName], confirm: Confirm) -> int:
-    """Forget these files and folders until they are named again. Returns the number of pictures."""
-    with store.reading() as catalogue:
-        scope, known, skips = Scope.from_state(catalogue.state()), catalogue.stats(), catalogue.skips()
-    # A picture reached through a link is known by the link's name; a root, by where its link leads.
-    spellings = [(os.path.abspath(p), os.path.realpath(p)) for p in map(os.path.expanduser, paths)]
-    places = {place for pair in spellings for place in pair}
-    matched = {path: place for path in (*known, *skips, *scope.roots) if (place := enclosing(path, places))}
-    covered = {place for innermost in set(matched.values()) for place in lineage(innermost)}
-    for pair in spellings:
-        if covered.isdisjoint(pair):
-            raise CbirError(f"nothing is indexed at {pair[0]}: check the path against `cbir info`")
-    pictures = matched.keys() & known.keys()
-    offline = sum(not os.path.exists(path) for path in pictures)
-    if offline >= _MANY_OFFLINE and not confirm(f"{offline} of those pictures are offline. Forget them all the same?"):
-        raise ConfirmationError(f"{offline} of those pictures are offline, and could not be indexed again: pass --yes")
-    store.discard_staged()
-    with store.writing() as catalogue:
-        catalogue.forget(list(matched))
-        catalogue.set(scope=scope.without_paths(places).to_state())
-    store.postings.settle()
-    return len(pictures)
+    def take(self, picture: NewPicture) -> int | None:
+        moved = self._moved.get(picture.digest)
+        return self._in_place.get((picture.key, picture.digest)) or (moved.pop() if moved else None)
 
 
-def _survey(store: Store, run: Run, only: Sequence[PathName]) -> tuple[Scope, Scope, Scan]:
-    with store.reading() as catalogue:
-        before = Scope.from_state(catalogue.state())
-    named = existing_paths(run.paths, offline=before.roots)
-    scope = replace(before, excludes=()) if run.clear_excludes else before
-    scope = scope.with_paths(named).with_excludes(run.exclude)
+def _survey(store: Store, run: Run, only_named: bool) -> tuple[Scope, Scan]:
+    scope = store.catalogue.state().scope
+    named = existing_paths(run.paths, offline=scope.roots)
+    if run.clear_excludes:
+        scope = replace(scope, exclusions=())
+    scope = scope.with_paths(named).with_excludes(run.exclude, named)
     if not scope.roots:
-        raise CbirError("the index has no folder to scan: name one, as in `cbir index FOLDER`")
-    return before, scope, scan(named if only else scope.roots, scope, store.own_paths)
+        raise CbirError(f"the index has no folder to scan: name one, as in {command('cbir index FOLDER')}")
+    return scope, scan(named if only_named else scope.roots, scope, store.own_paths)
 
 
-def _apply(store: Store, before: Scope, scope: Scope, found: Scan, run: Run) -> Report:
-    changes = find_changes(found, scope, store.database, run.retry, run.confirm)
-    if run.paths and not (found.files or changes.gone or changes.offline or found.starts <= before.roots):
-        raise _no_pictures(found, [Skipped(*unreadable) for unreadable in found.unreadable.items()])
+def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: _FormerIds | None = None) -> Report:
+    before = store.catalogue.state()
+    changes = find_changes(found, replace(before, scope=scope), store.catalogue, run.retry, run.confirm)
+    unreadable = [Skipped(*item) for item in found.unreadable.items()]
+    names_new_place = bool(run.paths) and not found.starts <= before.scope.roots
+    if names_new_place and not (found.files or changes.gone or changes.offline):
+        raise _no_pictures(found, unreadable)
     if (followed := scope.following((entry.path, path) for entry, path in changes.moved)) != scope:
-        changes.new = [path for path in changes.new if not enclosing(path, followed.removed - scope.removed)]
+        changes.new = [path for path in changes.new if not followed.leaves_out(path)]
         scope = followed
     touched = sum(entry.path == path for entry, path in changes.moved)
     report = Report(
         moved=len(changes.moved) - touched,
         removed=len(changes.gone),
         unchanged=changes.unchanged + touched,
-        skipped=[Skipped(*unreadable) for unreadable in found.unreadable.items()],
+        skipped=unreadable,
         offline=changes.offline,
     )
     for skip in changes.still_skipped:
         report.note(skip)
-    if scope != before or changes.moved or changes.gone or changes.lapsed_skips or changes.doubts is not None:
-        _commit_bookkeeping(store, scope, changes, found)
-    if changes.new or changes.edited:
-        _read_files(store, changes, found, run, report)
+    _commit_bookkeeping(store, before, scope, changes, found)
+    with Writer(store, has_readers=former_ids is None) as writer:
+        if changes.new or changes.edited:
+            from cbir.indexing.ingest import read_files  # a run with nothing to read loads no Numba or OpenCV
+
+            files = {path: found.files[path] for path in sorted(changes.new + changes.edited)}
+            _write_files(writer, read_files(store, files, run.reader), set(changes.edited), former_ids, report)
     concerned = report.added + report.updated + report.moved + report.unchanged + report.removed
-    if run.paths and not (concerned or report.offline or found.starts <= before.roots):
-        _refuse_empty(store, before, found, report)
-    store.postings.settle()
+    if names_new_place and not (concerned or report.offline):
+        # A place with no picture in it was most likely named by mistake, so it is not remembered.
+        strays = [path for path in found.files if not enclosing(path, before.scope.roots)]
+        store.catalogue.commit(Edits(forgotten=strays), scope=before.scope)
+        raise _no_pictures(found, report.skipped)
     report.skipped.sort(key=lambda skipped: skipped.path)
-    with store.reading() as catalogue:
-        if budget := catalogue.get("budget"):
-            report.outgrown = Budget(**budget).outgrown_by(catalogue.totals()[0], store.size())
+    if before.budget:
+        report.outgrown = before.budget.outgrown_by(store.catalogue.totals()[0], store.size())
     if report.outgrown:
-        logging.getLogger("cbir").warning(
-            "The collection has outgrown its budget: %s. Run `cbir tune`.", report.outgrown
-        )
+        log.warning("The collection has outgrown its budget: %s. Run %s.", report.outgrown, command("cbir tune"))
     return report
 
 
-def _commit_bookkeeping(store: Store, scope: Scope, changes: Changes, found: Scan) -> None:
-    with store.writing() as catalogue:
-        catalogue.forget(changes.gone + changes.lapsed_skips)
-        catalogue.move([(entry.id, path, Stat(*found.files[path])) for entry, path in changes.moved])
-        if absent := {root for root in scope.roots if os.path.islink(root) or not os.path.exists(root)}:
-            vacated = absent - {enclosing(path, absent) for path in catalogue.stats()}
-            scope = replace(scope, roots=scope.roots - vacated)
-        catalogue.set(scope=scope.to_state())
-        if changes.doubts is not None:
-            catalogue.set(doubts=changes.doubts)
+def _commit_bookkeeping(store: Store, before: State, scope: Scope, changes: Changes, found: Scan) -> None:
+    """Store whatever needs no file to be read. A run that finds nothing to do writes nothing."""
+    moved = [(entry.id, path, found.files[path]) for entry, path in changes.moved]
+    edits = Edits(changes.gone + changes.lapsed_skips, moved, changes.copied_skips)
+    if edits == Edits() and scope == before.scope and changes.doubts == before.doubts:
+        return
+    if absent := {root for root in scope.roots if os.path.islink(root) or not os.path.exists(root)}:
+        left = {entry.path for entry, _ in changes.moved}.union(changes.gone)
+        remaining = (store.catalogue.stats().keys() - left).union(path for _, path in changes.moved)
+        vacated = absent - {enclosing(path, absent) for path in remaining}
+        scope = replace(scope, roots=scope.roots - vacated)
+    store.catalogue.commit(edits, scope=scope, doubts=changes.doubts)
 
 
-def _read_files(store: Store, changes: Changes, found: Scan, run: Run, report: Report) -> None:
-    from cbir.indexing.ingest import ingest  # a run with nothing to read loads no Numba or OpenCV
-
-    edited = set(changes.edited)
-    for outcome in ingest(store, sorted(changes.new + changes.edited), found.files, run.workers, run.progress):
+def _write_files(
+    writer: Writer,
+    outcomes: Iterable[NewPicture | Skip],
+    edited: set[str],
+    former_ids: _FormerIds | None,
+    report: Report,
+) -> None:
+    for outcome in outcomes:
         if isinstance(outcome, Skip):
+            # The old features of a file that is now broken go; those of one that is out of reach stay.
+            if not outcome.retry:
+                writer.delete(outcome.path)
+                report.removed += outcome.path in edited
+            writer.note_skip(outcome)
             report.note(outcome)
-            report.removed += outcome.path in edited and not outcome.retry
-        elif outcome.path in edited:
-            report.updated += 1
         else:
-            report.added += 1
-
-
-def _refuse_empty(store: Store, before: Scope, found: Scan, report: Report) -> None:
-    """A place with no picture in it was most likely named by mistake, so it is not remembered."""
-    with store.writing() as catalogue:
-        catalogue.forget([path for path in found.files if not enclosing(path, before.roots)])
-        catalogue.set(scope=before.to_state())
-    raise _no_pictures(found, report.skipped)
+            writer.put(outcome._replace(id=former_ids.take(outcome)) if former_ids else outcome)
+            report.updated += outcome.key in edited
+            report.added += outcome.key not in edited
 
 
 def _no_pictures(found: Scan, skipped: list[Skipped]) -> CbirError:

@@ -5,7 +5,6 @@ write_page("found.html", "Horses", [Cards([Card(path, score=0.9)]), Table(["Pict
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ import jinja2
 
 from cbir.core.errors import PictureError, PictureUnavailableError
 from cbir.core.types import PathName
-from cbir.report.files import check_file, starts_with
+from cbir.report.files import check_page, write_html
 from cbir.report.thumbnails import Thumbnail, data_url, thumbnail
-from cbir.workers.pool import core_count
+from cbir.workers.batch import BatchReader
 
 
 @dataclass(frozen=True)
@@ -72,26 +71,21 @@ class Note:
 Section = Cards | Table | Plot | Note
 
 
-def check_destination(path: PathName) -> None:
-    """Refuse a path where a page cannot go, or would replace anything but a page. Call it before a long job."""
-    check_file(Path(path), "page", starts_with(b"<!doctype html", b"<html"))
-
-
-def write_page(path: PathName, title: str, sections: Sequence[Section], subtitle: str = "") -> None:
-    check_destination(path)
+def write_page(
+    path: PathName, title: str, sections: Sequence[Section], subtitle: str = "", reader: BatchReader | None = None
+) -> None:
+    check_page(Path(path))
     cards = [card for s in sections if isinstance(s, Cards) for card in (s.lead, *s.cards) if card]
     pictures = list(dict.fromkeys(card.picture for card in cards))
-    with ThreadPoolExecutor(core_count()) as threads:
-        thumbnails = dict(zip(pictures, threads.map(_thumbnail_or_reason, pictures), strict=True))
-    page = _template().render(title=title, subtitle=subtitle, sections=sections, thumbnails=thumbnails)
-    Path(path).write_text(page, "utf-8", errors="backslashreplace")  # a file name may hold any byte
+    outcomes = (reader or BatchReader()).outcomes(thumbnail, pictures, "Drawing")
+    thumbnails = {picture: _or_placeholder(outcome) for picture, outcome in outcomes}
+    write_html(Path(path), _template().render(title=title, subtitle=subtitle, sections=sections, thumbnails=thumbnails))
 
 
-def _thumbnail_or_reason(picture: str | bytes) -> Thumbnail | str:
-    try:
-        return thumbnail(picture)
-    except PictureError as error:
-        return "Offline" if isinstance(error, PictureUnavailableError) else "Unreadable"
+def _or_placeholder(outcome: Thumbnail | PictureError) -> Thumbnail | str:
+    if isinstance(outcome, PictureError):
+        return "Offline" if isinstance(outcome, PictureUnavailableError) else "Unreadable"
+    return outcome
 
 
 def _template() -> jinja2.Template:

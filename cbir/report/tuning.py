@@ -1,7 +1,5 @@
 """A sweep or a plan for people: as a table, a plot, a CSV file or a page."""
 
-import csv
-import io
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +13,21 @@ from cbir.tuning.tune import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+SWEEP_COLUMNS = (
+    *("saliency", "sampling", "threshold", "max_features", "features", "bytes"),
+    *(
+        "accuracy",
+        "accuracy_name",
+        "standard_error",
+        "false_positives",
+        "false_positives_error",
+        "query_ms",
+        "index_ms",
+    ),
+    *("uniform_max_features", "uniform_bytes", "uniform_accuracy", "uniform_standard_error", "uniform_false_positives"),
+)
 
 
 def sweep_table(sweep: Sweep) -> Table:
@@ -98,14 +111,6 @@ def verdict(plan: Plan) -> list[str]:
     if plan.reads_pictures:
         lines.append("The index does not hold all of those features, so applying this reads every picture again.")
     return lines
-
-
-def sweep_csv(sweep: Sweep) -> bytes:
-    rows, text = [row.to_dict() for row in sweep.rows], io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
 
 
 def sweep_plot(sweep: Sweep) -> bytes:

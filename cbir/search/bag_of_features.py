@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from cbir.describe.vocabulary import BITS
 from cbir.store.snapshot import Snapshot
 
 _POSTINGS_A_PASS = 2_000_000
@@ -44,5 +45,5 @@ def _passes(words: int, snapshot: Snapshot) -> list[np.ndarray]:
 
 def _postings(words: np.ndarray, snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray]:
     """For every posting of these words: the word's position among them, and the picture's slot."""
-    hits = snapshot.search(words, np.zeros(len(words), np.uint64), radius=64)
-    return hits.probe, hits.slot
+    hits = snapshot.search(words[:, None], np.zeros((len(words), 1), np.uint64), radius=BITS)
+    return hits.lookup, hits.slot

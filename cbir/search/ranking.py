@@ -1,37 +1,49 @@
-"""Rank a snapshot's pictures for a query: votes, fused with appearance, verified, and expanded.
+"""Rank a snapshot's pictures for a query: votes, fused with global similarity, verified, and expanded.
 
-In a large collection a cheaper search first nominates a few pictures, which are then ranked in the same way.
+Where the whole query cannot be looked up, in a large or a repetitive collection, the part that can be nominates a
+few pictures. Those are then ranked in the same way, from their stored features.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from cbir.core.records import Record, unpack_places
-from cbir.describe.appearance import likeness
-from cbir.describe.extraction import Probes, Query
+from cbir.core.geometry import unpack_geometry
+from cbir.core.records import Record
+from cbir.describe.extraction import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
-from cbir.search.probing import telling_hits
+from cbir.search.fusion import blend, fuse, global_similarity
+from cbir.search.lookup import budgeted_search
 from cbir.search.verification import Fit, verify
-from cbir.search.votes import RADIUS, Matches, cast_votes
+from cbir.search.votes import Matches, cast_votes
 from cbir.store.snapshot import Snapshot
 
 Records = Callable[[Sequence[int]], Mapping[int, Record]]
 """Slots → the stored records of those pictures, by slot. A picture that has just been removed is left out."""
 
-_STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among more rivals each weighs less still
-_HINT_EVIDENCE = 12.0  # a fit this good, though not verified, doubles a score
-_APPEARANCE_POWER = 0.25  # among verified pictures appearance only tips the balance
+Fits = dict[int, Fit]
+
+VERIFIED_SCORE = 0.5
+"""Verified pictures score above this, and the others below."""
+
+_HALFWAY_STRENGTH = 50  # a verified picture this strong scores 0.75
+_HINT_SUPPORT, _HINT_POWER = 12.0, 4  # a fit this good, though not verified, doubles a score
+_SIMILARITY_POWER = 0.25  # among verified pictures, global similarity only tips the balance
 _COVERAGE_POWER = 2
-_EXPANSIONS, _EXPANSION_WEIGHT = 3, 0.5
+_MIRRORED_LEAD = 1.5  # a symmetric thing fits both ways, so the mirrored fit has to be clearly better
+
+_EXPANSIONS = 3
 _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothing to add to the query
 
-_LARGE_FEATURES = 4_000_000
-_POSTINGS, _MIRRORED_POSTINGS = 1_500_000, 300_000
+_TRIES_A_PASS = 4  # verification goes on while one in so many candidates passes
+_PICTURES_A_ROUND = 64
 _NOMINEES = 2  # for each place on the shortlist, by the fused score and again by votes
+_FEWEST_NOMINEES = 16
+_MOST_FEATURES_READ = 2048  # of a stored picture, for which there may be no cap
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,105 +64,155 @@ class Ranker:
         self, query: Query, top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
     ) -> list[Ranked]:
         """The `top` pictures, best first."""
-        live, (scores, fits) = self.snapshot.live, self._scores(query, top, shortlist, ranking)
-        verified = {slot: fit for slot, fit in fits.items() if fit.verified}
-        eligible = np.isin(np.arange(len(live)), list(verified)) if verified_only else live
+        scores, fits = self._scores(query, top, shortlist, ranking)
+        verified, eligible = _verified(fits), self.snapshot.live
+        if verified_only:
+            eligible = np.isin(np.arange(len(eligible)), list(verified))
         return [Ranked(s, float(scores[s]), verified.get(s)) for s in best_slots(scores, top, eligible).tolist()]
 
     def slots(self, query: Query, top: int, shortlist: int) -> np.ndarray:
         """Only the order of `rank`, which is much cheaper for a long list."""
         return best_slots(self._scores(query, top, shortlist, None)[0], top, self.snapshot.live)
 
-    def _scores(self, query: Query, top: int, shortlist: int, ranking: str | None) -> tuple[np.ndarray, dict[int, Fit]]:
+    def matches(self, features: QueryFeatures) -> Matches:
+        hits = budgeted_search(features, self.snapshot)
+        return cast_votes(hits, features, self.recipe.vocabulary.idf, self.snapshot.feature_counts)
+
+    def fits(self, size: tuple[int, int], features: QueryFeatures, matches: Matches, slots: np.ndarray) -> Fits:
+        """Verify these slots: from the matches if those are complete, else from the pictures' stored features."""
+        if matches.is_complete:
+            return verify(matches, slots, features.geometry, size, self.snapshot)
+        fits: Fits = {}
+        for start in range(0, len(slots), _PICTURES_A_ROUND):
+            found, few = self._among(slots[start : start + _PICTURES_A_ROUND])
+            all_slots = np.arange(len(found))
+            among_few = verify(few.matches(features), all_slots, features.geometry, size, few.snapshot)
+            fits |= {found[slot]: fit for slot, fit in among_few.items()}
+        return fits
+
+    def _scores(self, query: Query, top: int, shortlist: int, ranking: str | None) -> tuple[np.ndarray, Fits]:
+        matches = self.matches(query.features)
+        check = partial(self.fits, query.size, query.features, matches)
         if (ranking or ("bof" if self.recipe.extractor.dense else "votes")) == "bof":
-            scores = tfidf_cosines(query.probes.words[:, 0], self.snapshot)
-            slots = best_slots(scores, shortlist, self.snapshot.live)
-            return scores, self._verify(query, query.probes, self._matches(query.probes), slots)
-        if self.snapshot.total_features > _LARGE_FEATURES:
-            return self._by_nominees(query, top, shortlist)
-        return self._by_votes(query, top, shortlist)
+            scores = tfidf_cosines(query.features.words[:, 0], self.snapshot)
+            first = self._best_of([scores], shortlist)
+            return scores, self._verify_further(check, matches.votes, first, check(first), top)
 
-    def _by_votes(self, query: Query, top: int, shortlist: int) -> tuple[np.ndarray, dict[int, Fit]]:
-        matches, alike = self._matches(query.probes), self._likeness(query.appearance)
-        fused = self._fused(matches, query.probes, alike)
-        # Appearance buries a crop or a grey copy, so the plain votes have their share of the shortlist.
-        fits = self._verify(query, query.probes, matches, self._best_of([fused, matches.votes], (shortlist + 1) // 2))
-        if query.mirrored and shortlist:
-            matches = self._matches(query.mirrored)
-            slots = self._best_of([matches.votes], (shortlist + 3) // 4)
-            for slot, fit in self._verify(query, query.mirrored, matches, slots).items():
-                if fit.verified and (slot not in fits or fit.evidence > 1.5 * fits[slot].evidence):
-                    fits[slot] = fit.mirrored()
-
-        for slot, fit in fits.items():
-            fused[slot] *= 1 + (fit.evidence / _HINT_EVIDENCE) ** 4
-        points = unpack_places(query.probes.places, 1, 1)[0]
-        strengths = {
-            slot: fit.evidence * fit.coverage(points) ** _COVERAGE_POWER * alike[slot] ** _APPEARANCE_POWER
-            for slot, fit in fits.items()
-            if fit.verified
-        }
-        if len(strengths) < top:
-            views = [
-                slot for slot in strengths if fits[slot].inliers <= _COPY_SHARE * self.snapshot.feature_counts[slot]
-            ]
-            fused = self._expanded(fused, sorted(views, key=lambda slot: -strengths[slot])[:_EXPANSIONS])
-        scores = 0.5 * fused / (1 + fused)
-        for slot, strength in strengths.items():
-            scores[slot] = 0.5 + 0.5 * strength / (strength + 50)
+        similarity = global_similarity(query.descriptors, self.snapshot)
+        if matches.is_complete or len(self.snapshot) <= _NOMINEES * shortlist:
+            scores, fits = self._rank_directly(query, matches, similarity, top, shortlist)
+        else:
+            scores, fits = self._rank_nominees(query, matches, similarity, top, shortlist)
+        for slot, strength in _strengths(query, fits, similarity).items():
+            scores[slot] = VERIFIED_SCORE + (1 - VERIFIED_SCORE) * strength / (strength + _HALFWAY_STRENGTH)
         return scores, fits
 
-    def _by_nominees(self, query: Query, top: int, shortlist: int) -> tuple[np.ndarray, dict[int, Fit]]:
-        matches, alike = self._matches(query.probes, _POSTINGS), self._likeness(query.appearance)
-        fused = self._fused(matches, query.probes, alike)
-        nominees = self._best_of([fused, matches.votes], _NOMINEES * max(shortlist, 8))
-        nominees = np.union1d(nominees, self._best_of([alike], shortlist))
-        if query.mirrored:
-            mirrored_votes = self._matches(query.mirrored, _MIRRORED_POSTINGS).votes
-            nominees = np.union1d(nominees, self._best_of([mirrored_votes], shortlist // 2))
-        found = self.records(nominees.tolist())
-        slots, records = list(found), list(found.values())
-        finals = Ranker(
-            Snapshot.of(records, self.snapshot.words), self.recipe, lambda some: {s: records[s] for s in some}
+    def _rank_directly(
+        self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
+    ) -> tuple[np.ndarray, Fits]:
+        """Each slot's score as if it were not verified, and the fits."""
+        fused = fuse(matches, similarity, self.snapshot.live)
+        # Global similarity buries a crop or a grey copy, so the plain votes have their share of the shortlist.
+        first = self._best_of([fused, matches.votes], math.ceil(shortlist / 2))
+        fits = self._verify_from(first, query, query.features, matches, top)
+        if query.mirrored and shortlist:
+            mirrored = self.matches(query.mirrored)
+            first = self._best_of([mirrored.votes], math.ceil(shortlist / 4))
+            _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
+        for slot, fit in fits.items():
+            fused[slot] *= 1 + (fit.support / _HINT_SUPPORT) ** _HINT_POWER
+        if matches.is_complete and len(_verified(fits)) < top:
+            fused = blend(fused, self._expansions(fits, _strengths(query, fits, similarity)))
+        return VERIFIED_SCORE * fused / (1 + fused), fits
+
+    def _rank_nominees(
+        self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
+    ) -> tuple[np.ndarray, Fits]:
+        fused = fuse(matches, similarity, self.snapshot.live)
+        mirrored = self.matches(query.mirrored) if query.mirrored else None
+        nominees = self._best_of([fused, matches.votes], max(_NOMINEES * shortlist, _FEWEST_NOMINEES))
+        nominees = np.union1d(nominees, self._best_of([similarity], shortlist))
+        if mirrored:
+            nominees = np.union1d(nominees, self._best_of([mirrored.votes], shortlist // 2))
+        slots, few = self._among(nominees)
+        final_scores, final_fits = few._rank_directly(
+            query, few.matches(query.features), similarity[slots], top, shortlist
         )
-        final_scores, fits = finals._by_votes(query, top, shortlist)
-        scores = final_scores.min(initial=0.5) * fused / (1 + fused)  # the rest follow, in their first order
+        # The rest follow the nominees, in their first order.
+        scores = final_scores.min(initial=VERIFIED_SCORE) * fused / (1 + fused)
         scores[slots] = final_scores
-        return scores, {slots[slot]: fit for slot, fit in fits.items()}
 
-    def _matches(self, probes: Probes, most_postings: int | None = None) -> Matches:
-        if most_postings is None:
-            hits = self.snapshot.search(probes.words, probes.signatures, RADIUS)
-        else:
-            hits = telling_hits(probes, self.snapshot, most_postings)
-        return cast_votes(hits, probes, self.recipe.vocabulary.idf, self.snapshot.feature_counts)
+        fits = {slots[slot]: fit for slot, fit in final_fits.items()}
+        flipped = {slot: fit for slot, fit in fits.items() if fit.is_mirrored}
+        straight = {slot: fit for slot, fit in fits.items() if not fit.is_mirrored}
+        check = partial(self.fits, query.size, query.features, matches)
+        fits |= self._verify_further(check, matches.votes, nominees, straight, top)
+        if query.mirrored and mirrored:
+            check = partial(self.fits, query.size, query.mirrored, mirrored)
+            further = self._verify_further(check, mirrored.votes, nominees, flipped, top)
+            _add_mirrored(fits, {slot: fit for slot, fit in further.items() if slot not in flipped})
+        return scores, fits
 
-    def _verify(self, query: Query, probes: Probes, matches: Matches, slots: np.ndarray) -> dict[int, Fit]:
-        return verify(matches, slots, probes.places, query.size, self.snapshot.sizes)
+    def _verify_from(
+        self, first: np.ndarray, query: Query, features: QueryFeatures, matches: Matches, top: int
+    ) -> Fits:
+        def check(slots: np.ndarray) -> Fits:
+            return verify(matches, slots, features.geometry, query.size, self.snapshot)
+
+        return self._verify_further(check, matches.votes, first, check(first), top)
+
+    def _verify_further(
+        self, check: Callable[[np.ndarray], Fits], votes: np.ndarray, tried: np.ndarray, fits: Fits, top: int
+    ) -> Fits:
+        """Go on down the votes while more results are wanted, and enough of the candidates pass."""
+        while 0 < (passed := len(_verified(fits))) < top:
+            untried = np.setdiff1d(best_slots(votes, _TRIES_A_PASS * passed, self.snapshot.live), tried)
+            if not len(untried):
+                break
+            fits, tried = fits | check(untried), np.concatenate([tried, untried])
+        return fits
+
+    def _among(self, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
+        """Those of the slots that are still there, and a ranker of them alone."""
+        found = self.records(slots.tolist())
+        records = [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()]
+        snapshot = Snapshot.of(records, self.snapshot.words)
+        return list(found), Ranker(snapshot, self.recipe, lambda some: {slot: records[slot] for slot in some})
 
     def _best_of(self, rankings: Sequence[np.ndarray], count: int) -> np.ndarray:
         return np.unique(np.concatenate([best_slots(scores, count, self.snapshot.live) for scores in rankings]))
 
-    def _likeness(self, appearance: np.ndarray) -> np.ndarray:
-        return np.concatenate([likeness(appearance, segment.rows) for segment in self.snapshot.segments])
-
-    def _fused(self, matches: Matches, probes: Probes, alike: np.ndarray) -> np.ndarray:
-        """Chance votes leave appearance about as it is, so it ranks the pictures that have no others."""
-        stray = min(_STRAY_WEIGHT, _middling(matches.weight, 1.0)) / math.sqrt(512 * max(len(probes.places), 1))
-        chance = _middling(matches.votes[self.snapshot.live], 0.0) + _STRAYS * stray
-        return ((matches.votes / chance + 1) * alike).astype(np.float64)
-
-    def _expanded(self, fused: np.ndarray, slots: list[int]) -> np.ndarray:
-        """Let verified views ask as well: they may share with a further view what the query does not."""
-        roots = []
-        for record in self.records(slots).values():
-            probes = Probes.of(record.features)
-            roots.append(np.sqrt(self._fused(self._matches(probes), probes, self._likeness(record.appearance))))
-        return (np.sqrt(fused) + _EXPANSION_WEIGHT * np.mean(roots, axis=0)) ** 2 if roots else fused
+    def _expansions(self, fits: Fits, strengths: Mapping[int, float]) -> list[np.ndarray]:
+        """Query expansion: search again with the best verified results. They may match views that the query misses."""
+        views = [slot for slot in strengths if fits[slot].inliers <= _COPY_SHARE * self.snapshot.feature_counts[slot]]
+        best = sorted(views, key=lambda slot: -strengths[slot])[:_EXPANSIONS]
+        return [
+            fuse(
+                self.matches(QueryFeatures.of(record.features[:_MOST_FEATURES_READ])),
+                global_similarity(record.descriptors, self.snapshot),
+                self.snapshot.live,
+            )
+            for record in self.records(best).values()
+        ]
 
 
-def _middling(values: np.ndarray, default: float) -> float:
-    return float(np.sort(values)[len(values) // 2]) if len(values) else default
+def _verified(fits: Fits) -> Fits:
+    return {slot: fit for slot, fit in fits.items() if fit.verified}
+
+
+def _add_mirrored(fits: Fits, mirrored: Fits) -> None:
+    for slot, fit in _verified(mirrored).items():
+        if slot not in fits or fit.support > _MIRRORED_LEAD * fits[slot].support:
+            fits[slot] = fit.mirrored()
+
+
+def _strengths(query: Query, fits: Fits, similarity: np.ndarray) -> dict[int, float]:
+    """What orders the verified pictures."""
+    points = unpack_geometry(query.features.geometry, 1, 1)[0]
+    return {
+        slot: fit.support * fit.coverage(points) ** _COVERAGE_POWER * similarity[slot] ** _SIMILARITY_POWER
+        for slot, fit in _verified(fits).items()
+    }
 
 
 def best_slots(scores: np.ndarray, count: int, eligible: np.ndarray) -> np.ndarray:

@@ -2,41 +2,32 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbir.core.errors import CbirError
-from cbir.core.records import Record
-from cbir.core.settings import RANKINGS, Effort, require_choice, require_count
+from cbir.core.arguments import require_choice, require_count, require_type
+from cbir.core.errors import UsageError
+from cbir.core.settings import RANKINGS, Effort
 from cbir.core.types import Box
-from cbir.describe.extraction import Query, extract_query
+from cbir.describe.extraction import Query, extract_query, noise_picture
 from cbir.describe.recipe import Recipe
-from cbir.media.images import Source, load_picture, source_name
+from cbir.media.images import Picture, Source, load_picture, source_name
+from cbir.media.scan import files_by_place
 from cbir.media.scope import Scope
 from cbir.search.ranking import Ranked, Ranker
 from cbir.search.results import Answer, Result
-from cbir.store.catalogue import Entry
 from cbir.store.folder import Store
-from cbir.store.recipes import load_recipe
-from cbir.store.snapshot import Snapshot
+from cbir.store.rows import Entry
+from cbir.store.view import View, ViewCache
+from cbir.workers.batch import BatchReader
 
 Focus = Callable[[Query, Recipe], Query]
 """Narrows a query to some of its features."""
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """All that a query needs of an index, from one moment."""
-
-    state: dict[str, Any]
-    recipe: Recipe
-    snapshot: Snapshot
-    scope: Scope
-    effort: Effort
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,7 @@ class Request:
         require_count("top", self.top, 1)
         if self.ranking is not None:
             require_choice("ranking", self.ranking, RANKINGS)
+        require_type("effort", self.effort, Effort | None, "a cbir.Effort")
 
 
 class Searcher:
@@ -59,54 +51,65 @@ class Searcher:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._view: View | None = None
+        self.view = ViewCache(store).current
 
-    def view(self) -> View:
-        last = self._view
-        with self._store.reading() as catalogue:
-            if last and last.state["generation"] == catalogue.get("generation"):
-                return last
-            state = catalogue.state()
-            same_recipe = last and all(last.state[key] == state.get(key) for key in ("settings", "recipe"))
-            recipe = last.recipe if last and same_recipe else load_recipe(catalogue)
-            if recipe is None:
-                raise CbirError(f"the index in {self._store.folder} is empty: add pictures with `cbir index FOLDER`")
-            snapshot = self._store.snapshot(catalogue)
-        self._view = View(state, recipe, snapshot, Scope.from_state(state), Effort(**state.get("effort", {})))
-        self._store.repair_if_damaged()
-        return self._view
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the index for itself."""
+        return _open_searcher, (self._store.folder,)
 
     def query(self, source: Source, request: Request) -> Answer:
         started, view, picture = time.perf_counter(), self.view(), None
         while True:
-            effort = request.effort or view.effort
+            effort = request.effort or view.state.effort
             picture = picture or load_picture(source, effort.picture_size, request.box)
-            query = extract_query(picture, view.recipe, effort)
-            if request.focus:
-                query = request.focus(query, view.recipe)
-            ranker = Ranker(view.snapshot, view.recipe, partial(self._records, view.snapshot))
-            ranked = ranker.rank(query, request.top, effort.shortlist, request.ranking, request.verified_only)
+            ranked = _rank(picture, view, request, effort)
             ids = [int(view.snapshot.ids[item.slot]) for item in ranked]
-            with self._store.reading() as catalogue:
-                entries = catalogue.entries_by_id(ids)
-            # A picture may have been removed since the view was taken.
-            if len(entries) == len(ids) or view is (view := self.view()):
+            entries = self._store.catalogue.entries_by_id(ids)
+            # Search again if a result has been removed since the view was taken.
+            if len(entries) == len(ids):
+                break
+            searched, view = view, self.view()
+            if view is searched:
                 break
         results = [
-            _result(item, entries[id_], picture.box, view.scope)
+            _result(item, entries[id_], picture.box, view.state.scope)
             for item, id_ in zip(ranked, ids, strict=True)
             if id_ in entries
         ]
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
         return Answer(name, results, 1000 * (time.perf_counter() - started))
 
-    def _records(self, snapshot: Snapshot, slots: Sequence[int]) -> dict[int, Record]:
-        if not slots:
-            return {}
-        ids = snapshot.ids[slots].tolist()
-        with self._store.reading() as catalogue:
-            records = catalogue.records_by_id(ids)
-        return {slot: records[id_] for slot, id_ in zip(slots, ids, strict=True) if id_ in records}
+    def query_many(self, paths: Sequence[str], request: Request, reader: BatchReader) -> Iterator[Answer]:
+        """For each file, and each picture in each folder. A bad one costs only itself."""
+        named = files_by_place(paths)
+        is_batch = sum(len(files) for _, files in named) > 1
+        if is_batch:
+            self.warm_up()
+        query = partial(self._query_in_batch if is_batch else self.query, request=request)
+        for path, answer, error in reader.answers(query, named, "Searching"):
+            yield Answer(path, [], 0, error) if answer is None else answer
+
+    def warm_up(self) -> None:
+        """Compile or load the kernels."""
+        self.query(noise_picture().pixels, Request())
+
+    def _query_in_batch(self, path: str, request: Request) -> Answer:
+        try:
+            return self.query(path, request)
+        except UsageError as error:  # such as a box that lies outside this one picture
+            return Answer(path, [], 0, str(error))
+
+
+def _open_searcher(folder: Path) -> Searcher:
+    return Searcher(Store(folder))
+
+
+def _rank(picture: Picture, view: View, request: Request, effort: Effort) -> list[Ranked]:
+    query = extract_query(picture, view.recipe, effort)
+    if request.focus:
+        query = request.focus(query, view.recipe)
+    ranker = Ranker(view.snapshot, view.recipe, view.records)
+    return ranker.rank(query, request.top, effort.shortlist, request.ranking, request.verified_only)
 
 
 def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:

@@ -9,12 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.describe.extraction import Probes
+from cbir.core.geometry import ANGLE_SHIFT, ANGLE_STEPS, SCALE_SHIFT, SCALE_STEPS, SCALE_STEPS_AN_OCTAVE
+from cbir.describe.extraction import QueryFeatures
 from cbir.describe.kernels import kernel
 from cbir.store.snapshot import Hits
 
-RADIUS = 23
-_WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / 16) ** 2)).astype(np.float32)
+_DISTANCE_SIGMA = 16  # bits
+_WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / _DISTANCE_SIGMA) ** 2)).astype(np.float32)
+_FEWEST_FEATURES = 16  # a picture with fewer counts as having so many, or one chance match would make it the best
+_INCONSISTENT_WEIGHT = 0.25  # of every match, whatever its rotation and scale
+
+# Matches are counted in bins an octave and an eighth of a turn wide.
+_SCALE_BINS, _ANGLE_BINS = 16, 8
+_ANGLE_STEPS_A_BIN = ANGLE_STEPS // _ANGLE_BINS
 
 f32 = np.float32
 
@@ -27,42 +34,47 @@ class Matches:
     """The matches of the picture in slot s are rows starts[s] to starts[s + 1]."""
     feature: np.ndarray
     """The query feature's number."""
-    place: np.ndarray
-    """The stored feature's packed place."""
+    geometry: np.ndarray
+    """The stored feature's packed geometry."""
     distance: np.ndarray
     weight: np.ndarray
     share: np.ndarray
     """Its share of the query feature's matches in that picture: low for a repeated pattern, such as a letter."""
     votes: np.ndarray
     """For each slot."""
+    query_features: int
+    is_complete: bool
+    """False if some of the query was left out, to save time."""
 
 
-def cast_votes(hits: Hits, probes: Probes, idf: np.ndarray, feature_counts: np.ndarray) -> Matches:
+def cast_votes(hits: Hits, features: QueryFeatures, idf: np.ndarray, feature_counts: np.ndarray) -> Matches:
     count, slots = len(hits.slot), len(feature_counts)
     matches = Matches(
         starts=np.zeros(slots + 2, np.int64),
         feature=np.empty(count, np.int32),
-        place=np.empty(count, np.uint32),
+        geometry=np.empty(count, np.uint32),
         distance=np.empty(count, np.uint8),
         weight=np.empty(count, f32),
         share=np.empty(count, f32),
         votes=np.zeros(slots, f32),
+        query_features=len(features),
+        is_complete=hits.is_complete,
     )
-    rarity = idf[probes.words.ravel()].astype(f32)
-    totals = np.zeros((len(probes.places), 2), f32)  # of each feature's weights: the sum, and the largest
-    pairs = matches.starts, matches.feature, matches.place
+    rarity = idf[features.words.ravel()].astype(f32)
+    totals = np.zeros((len(features), 2), f32)  # of each feature's weights: the sum, and the largest
+    pairs = matches.starts, matches.feature, matches.geometry
     _group(
-        hits.probe, hits.slot, hits.posting, hits.distance, probes.words.shape[1], rarity, _WEIGHT_BY_DISTANCE,
+        hits.lookup, hits.slot, hits.posting, hits.distance, features.words.shape[1], rarity, _WEIGHT_BY_DISTANCE,
         *pairs, matches.distance, matches.weight, totals,
     )  # fmt: skip
-    _tally(*pairs, matches.weight, matches.share, totals, probes.places, matches.votes)
-    matches.votes[:] /= np.sqrt(np.maximum(feature_counts, 16) * max(len(probes.places), 1), dtype=f32)
+    _tally(*pairs, matches.weight, matches.share, totals, features.geometry, matches.votes)
+    matches.votes[:] /= np.sqrt(np.maximum(feature_counts, _FEWEST_FEATURES) * max(len(features), 1), dtype=f32)
     return matches
 
 
 @kernel
 def _group(
-    probe: np.ndarray,
+    lookup: np.ndarray,
     slot: np.ndarray,
     posting: np.ndarray,
     hamming: np.ndarray,
@@ -71,7 +83,7 @@ def _group(
     weight_by_distance: np.ndarray,
     starts: np.ndarray,
     feature: np.ndarray,
-    place: np.ndarray,
+    geometry: np.ndarray,
     distance: np.ndarray,
     weight: np.ndarray,
     totals: np.ndarray,
@@ -84,8 +96,8 @@ def _group(
     for i in range(len(slot)):
         row = starts[slot[i] + 1]
         starts[slot[i] + 1] += 1
-        feature[row], place[row], distance[row] = probe[i] // words_a_feature, posting[i], hamming[i]
-        weight[row] = weight_by_distance[hamming[i]] * rarity[probe[i]]
+        feature[row], geometry[row], distance[row] = lookup[i] // words_a_feature, posting[i], hamming[i]
+        weight[row] = weight_by_distance[hamming[i]] * rarity[lookup[i]]
         totals[feature[row], 0] += weight[row]
         if weight[row] > totals[feature[row], 1]:
             totals[feature[row], 1] = weight[row]
@@ -95,19 +107,19 @@ def _group(
 def _tally(
     starts: np.ndarray,
     feature: np.ndarray,
-    place: np.ndarray,
+    geometry: np.ndarray,
     weight: np.ndarray,
     share: np.ndarray,
     totals: np.ndarray,
-    query_places: np.ndarray,
+    query_geometry: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    bins = np.empty(128, f32)  # 16 scale ratios, an octave apart, × 8 rotations
+    bins = np.empty(_SCALE_BINS * _ANGLE_BINS, f32)
     for s in range(len(votes)):
         row, end = starts[s], starts[s + 1]
         if row == end:
             continue
-        for i in range(128):
+        for i in range(len(bins)):
             bins[i] = 0
         total = best = f32(0)
         while row < end:
@@ -115,7 +127,7 @@ def _tally(
             while burst_end < end and feature[burst_end] == feature[row]:
                 burst += weight[burst_end]
                 burst_end += 1
-            here = np.int64(query_places[feature[row]])
+            here = np.int64(query_geometry[feature[row]])
             for i in range(row, burst_end):
                 # A feature that matches many in this picture, or in many pictures, says little each time.
                 # Its best match is left out of the count, or an indexed query would damp all its others.
@@ -123,12 +135,13 @@ def _tally(
                 share[i] = weight[i] / burst
                 weight[i] *= weight[i] / math.sqrt(burst * rivals)
                 total += weight[i]
-                there = np.int64(place[i])
-                turn = ((there >> 26) - (here >> 26)) >> 3
-                zoom = ((there >> 20 & 63) - (here >> 20 & 63)) >> 3
+                there = np.int64(geometry[i])
+                turn = ((there >> ANGLE_SHIFT) - (here >> ANGLE_SHIFT)) // _ANGLE_STEPS_A_BIN
+                scale_steps = (there >> SCALE_SHIFT) % SCALE_STEPS - (here >> SCALE_SHIFT) % SCALE_STEPS
+                zoom = scale_steps // SCALE_STEPS_AN_OCTAVE
                 for corner in range(4):  # bins overlap by half, so no cluster falls between two
-                    cell = ((zoom + (corner >> 1)) & 15) * 8 + ((turn + (corner & 1)) & 7)
+                    cell = (zoom + corner // 2) % _SCALE_BINS * _ANGLE_BINS + (turn + corner % 2) % _ANGLE_BINS
                     bins[cell] += weight[i]
                     best = bins[cell] if bins[cell] > best else best
             row = burst_end
-        votes[s] = best + f32(0.25) * total
+        votes[s] = best + f32(_INCONSISTENT_WEIGHT) * total

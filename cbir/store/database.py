@@ -1,116 +1,155 @@
-"""The SQLite file: connections, transactions, its format version, and its failures in plain words."""
+"""The SQLite file: its connections, its transactions and its format version."""
 
 import contextlib
-import json
 import os
 import re
-import secrets
 import sqlite3
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePath
+from typing import Any, Self
+from urllib.parse import quote
 
-from sqlalchemy import QueuePool, create_engine, text
+from sqlalchemy import Connection, Engine, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError
-from cbir.store.catalogue import Catalogue
-from cbir.store.schema import REVISION
+from cbir.store import failures, schema
+from cbir.store.schema import REVISION, CorruptDataError
+from cbir.store.state import State, start_generation, write_parts
 
-LAYOUT = ("PRAGMA page_size = 512", "PRAGMA auto_vacuum = FULL")  # a blob wastes up to a page
+_LAYOUT = "PRAGMA page_size = 512; PRAGMA auto_vacuum = FULL"  # a blob wastes up to a page
 _PATIENCE_SECONDS = 120
 
 
 class Database:
-    """It uses the rollback journal: WAL fails on network drives, and needs a writable folder even to read."""
+    """It uses the rollback journal: WAL fails on network drives, and needs a writable folder even to read.
 
-    def __init__(self, path: Path) -> None:
+    A transaction that a thread opens inside another is part of that one.
+    """
+
+    def __init__(self, path: Path, connect: Callable[[], sqlite3.Connection] | None = None) -> None:
         self.path = path
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
-
-    def _connect(self) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?mode=rw"
-        return sqlite3.connect(uri, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        self._engine = _engine(connect or (lambda: connect_to(file_uri(path, "rw"))))
+        self._thread = threading.local()
 
     @classmethod
-    def create(cls, path: Path, state: dict[str, Any]) -> None:
+    def create(cls, path: Path, state: State) -> None:
         """Make the file aside, so that it is either whole or absent."""
         draft = cls(path.with_name(path.name + "-new"))
-        draft.path.write_bytes(b"")
-        with draft._explained(), contextlib.closing(draft._connect()) as connection:
-            connection.executescript(";".join(LAYOUT))
-        draft._migrate()
-        with draft.writing() as catalogue:
-            catalogue.set(**state)
-        draft.close()
-        os.replace(draft.path, path)
+        try:
+            draft.path.write_bytes(b"")
+            with draft.script() as bare:
+                bare.executescript(_LAYOUT)
+            draft.migrate()
+            with draft.writing() as connection:
+                write_parts(connection, vars(state))
+            draft.close()
+            os.replace(draft.path, path)
+        finally:
+            draft.close()
+            draft.path.unlink(missing_ok=True)
 
-    def require_current_format(self) -> None:
-        with self.reading() as catalogue:
-            revision = catalogue.connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if revision is None:
-            raise self.damaged("it has no format version")
-        if revision > REVISION:
-            raise CbirError(
-                f"the index in {self.path.parent} was made by a newer cbir (format {revision}): upgrade cbir"
-            )
-        if revision < REVISION:
-            self._migrate()
+    @classmethod
+    def in_memory(cls) -> Self:
+        """Empty tables, laid out as on disk, for one thread."""
+        connection = connect_to(":memory:")
+        connection.executescript(_LAYOUT)
+        database = cls(Path(), lambda: connection)
+        with database.writing() as opened:
+            schema.metadata.create_all(opened)
+        return database
 
-    def _migrate(self) -> None:
+    def reading(self) -> AbstractContextManager[Connection]:
+        """One consistent view. Keep it short: a writer cannot commit until it ends."""
+        return self._transaction(is_write=False)
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """It needs the writer's lock."""
+        return self._transaction(is_write=True)
+
+    def migrate(self) -> None:
+        """Bring it to the current format in one transaction, so that a kill leaves the old format or the new."""
         from cbir.store.migrate import upgrade
 
-        with self.writing() as catalogue:
-            upgrade(catalogue.connection)
+        with self.writing() as connection:
+            upgrade(connection)
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[Catalogue]:
-        """One consistent view. Keep it short: a writer cannot commit until it ends."""
-        with self._explained(), self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield Catalogue(connection)
+    def script(self) -> Iterator[Any]:
+        """A bare sqlite3 connection, for what has to be done outside a transaction."""
+        with self._explained(), contextlib.closing(self._engine.raw_connection()) as connection:
+            yield connection
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[Catalogue]:
-        with self._explained(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            catalogue = Catalogue(connection)
-            yield catalogue
-            catalogue.set(generation=secrets.token_hex(8))  # tells readers to look again
+    def revision(self) -> str:
+        with self.reading() as connection:
+            revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            if not (isinstance(revision, str) and re.fullmatch(r"(?!0000)\d{4}", revision)):
+                raise CorruptDataError("it has no format version")
+        return revision
 
     def overwrite_with(self, other: "Database") -> None:
         """Take on the other's content in one transaction. Unlike a rename, that is safe for open readers."""
         with (
             self._explained(),
-            contextlib.closing(other._connect()) as source,
-            contextlib.closing(self._connect()) as target,
+            contextlib.closing(connect_to(file_uri(other.path, "rw"))) as source,
+            contextlib.closing(connect_to(file_uri(self.path, "rw"))) as target,
         ):
             source.backup(target)
+
+    def find_fault(self) -> str | None:
+        """What is wrong with the file's structure, if anything. It reads the whole file."""
+        try:
+            with contextlib.closing(connect_to(file_uri(self.path, "ro"))) as connection:
+                (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone() or [None]
+                for table in schema.metadata.sorted_tables:
+                    columns = [column.name for column in table.columns] if revision == REVISION else ["1"]
+                    connection.execute(f"SELECT {', '.join(columns)} FROM {table.name} LIMIT 0")
+                (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            return str(error)
+        return None if verdict == "ok" else verdict
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def damaged(self, symptom: str) -> DamagedIndexError:
-        return DamagedIndexError(
-            f"the catalogue {self.path} is damaged ({symptom}): restore it from a backup, "
-            "or move the index folder away and index again"
-        )
+    def _prepare(self, is_write: bool) -> Engine:
+        """Called before each transaction."""
+        return self._engine
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (json.JSONDecodeError, UnicodeDecodeError) as garbled:
-            raise self.damaged("its settings cannot be read") from garbled
-        except (DBAPIError, sqlite3.Error) as wrapped:
-            error = getattr(wrapped, "orig", wrapped)
-            code, folder = getattr(error, "sqlite_errorcode", 0) & 0xFF, self.path.parent
-            if code == sqlite3.SQLITE_BUSY:
-                raise IndexBusyError(f"the index in {folder} is busy: try again later") from wrapped
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or re.search("no such|not decode", str(error)):
-                raise self.damaged(str(error)) from wrapped
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
-                raise CbirError(
-                    f"cannot use the index in {folder} ({error}): check its free space and permissions"
-                ) from wrapped
-            raise
+    def _transaction(self, is_write: bool) -> Iterator[Connection]:
+        if outer := getattr(self._thread, "connection", None):
+            yield outer
+            return
+        with self._explained(), self._prepare(is_write).connect() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if is_write else "BEGIN")
+            self._thread.connection = connection
+            try:
+                yield connection
+            finally:
+                self._thread.connection = None
+            if is_write:
+                start_generation(connection)
+                try:
+                    connection.commit()
+                except DBAPIError:
+                    connection.invalidate()  # or it would go back to the pool with its transaction still open
+                    raise
+
+    def _explained(self) -> AbstractContextManager[None]:
+        return failures.explained(self.path, self.find_fault)
+
+
+def file_uri(path: PurePath, mode: str) -> str:
+    """SQLite refuses a host in a URI, so a Windows share's goes in the path: file:////host/share."""
+    name = path.as_posix()
+    return f"file://{'' if name.startswith('/') else '/'}{quote(os.fsencode(name), safe='/:')}?mode={mode}"
+
+
+def connect_to(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _engine(connect: Callable[[], sqlite3.Connection]) -> Engine:
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)

@@ -1,24 +1,22 @@
 """An index folder as a whole: finding it, its one writer, and replacing its content in one step."""
 
 import contextlib
-import logging
 import os
 import shutil
 import threading
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from cbir.core.errors import CbirError, IndexBusyError, NoIndexError
+from cbir.core.arguments import as_path
+from cbir.core.errors import CbirError, IndexBusyError
 from cbir.core.settings import Settings
+from cbir.core.types import PathName
 from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
 from cbir.store.database import Database
+from cbir.store.opening import IndexDatabase
 from cbir.store.postings import Postings
 from cbir.store.segment_files import SEGMENT_FILE
-
-if TYPE_CHECKING:
-    from cbir.store.snapshot import Snapshot
+from cbir.store.state import State
 
 CATALOGUE, _SEGMENTS, _LOCK, _STAGING = "catalogue.sqlite", "segments", "writer.lock", "staging"
 _OWN_NAMES = (
@@ -30,14 +28,12 @@ _OWN_NAMES = (
     _LOCK,
     _STAGING,
 )
-_KEPT_BY_REPLACEMENTS = ("scope", "doubts")
-
-log = logging.getLogger("cbir")
 
 
-def locate(folder: str | os.PathLike[str] | None) -> Path:
+def locate(folder: PathName | None) -> Path:
     """The folder named, else $CBIR_INDEX, else the nearest index/ with a catalogue, else ./index."""
-    if named := folder or os.environ.get("CBIR_INDEX"):
+    named = None if folder is None else as_path(folder)
+    if named := named or os.environ.get("CBIR_INDEX"):
         return Path(named).expanduser().resolve()
     candidates = [parent / "index" for parent in (Path.cwd(), *Path.cwd().parents)]
     return next((c for c in candidates if os.path.isfile(c / CATALOGUE)), candidates[0]).resolve()
@@ -45,26 +41,22 @@ def locate(folder: str | os.PathLike[str] | None) -> Path:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        if not self.exists(folder):
-            raise NoIndexError(f"no index in {folder}: make one with `cbir index FOLDER`, or name it with --index")
         self.folder = folder
-        self.database = Database(folder / CATALOGUE)
-        self.database.require_current_format()
+        self.database = IndexDatabase(folder / CATALOGUE, lambda: _locked(folder))
+        self.catalogue = Catalogue(self.database)
         self.postings = Postings(folder / _SEGMENTS, self.database)
-        self.reading, self.writing = self.database.reading, self.database.writing
-        self._snapshot: tuple[str, Snapshot] | None = None
-        self._refreshing = threading.Lock()
-        self._damage_seen = False
+        self._turn = threading.RLock()
+        self.catalogue.generation()  # so that a missing or damaged index fails here
 
     @staticmethod
     def exists(folder: Path) -> bool:
         return (folder / CATALOGUE).is_file()
 
     @classmethod
-    def create(cls, folder: Path, state: dict[str, Any]) -> "Store":
+    def create(cls, folder: Path, state: State) -> "Store":
         if folder.is_file():
             raise CbirError(f"{folder} is a file: name a folder for the index")
-        with _explained(folder):
+        with explained_writes(folder):
             folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder):
             if cls.exists(folder):
@@ -88,54 +80,39 @@ class Store:
                     total += 0 if file.is_dir() else file.stat().st_size
         return total
 
-    def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Be the one writer, or fail at once. The system releases the lock if the process dies."""
-        return _locked(self.folder)
+    @contextlib.contextmanager
+    def locked(self, wait: bool = True) -> Iterator[None]:
+        """Be the one writer. The system releases the lock if the process dies.
 
-    def snapshot(self, catalogue: Catalogue) -> "Snapshot":
-        """What this transaction sees, ready to search. It is kept until something is committed."""
-        generation = catalogue.get("generation")
-        with self._refreshing:
-            if self._snapshot is None or self._snapshot[0] != generation:
-                snapshot, damaged = self.postings.snapshot(catalogue)
-                self._snapshot = generation, snapshot
-                self._damage_seen |= bool(damaged)
-            return self._snapshot[1]
-
-    def repair_if_damaged(self) -> None:
-        """Rewrite the segments that a snapshot found damaged, if the index is writable and idle."""
-        if self._damage_seen:
-            self._damage_seen = False
-            log.warning("A search segment was lost or damaged. Rebuilding it from the catalogue.")
-            with contextlib.suppress(CbirError), self.locked():
-                self.postings.settle()
+        Threads that share this store wait their turn. Any other writer makes it fail at once.
+        """
+        if not self._turn.acquire(blocking=wait):
+            raise IndexBusyError(f"another thread is writing to the index in {self.folder}")
+        try:
+            with _locked(self.folder):
+                yield
+        finally:
+            self._turn.release()
 
     def staged(self, settings: Settings) -> "Store | None":
         """The unfinished replacement with these settings that an interrupted job left, if any."""
         with contextlib.suppress(CbirError):
             staged = Store(self.folder / _STAGING)
-            with staged.reading() as catalogue:
-                if catalogue.get("settings") == asdict(settings):
-                    return staged
+            if staged.catalogue.state().settings == settings and staged.catalogue.last_id() >= self.catalogue.last_id():
+                return staged
             staged.close()
         return None
 
-    def stage(self, settings: Settings, folder: Path | None = None) -> "Store":
-        """An empty successor to fill, by default inside this index, to `adopt`. Its ids go on from this one's."""
+    def stage(self, state: State, folder: Path | None = None) -> "Store":
+        """An empty successor to fill, by default inside this index, to `adopt`. New ids go on from this one's."""
         if folder is None:
             self.discard_staged()
-        with self.reading() as catalogue:
-            state = {key: value for key, value in catalogue.state().items() if key in _KEPT_BY_REPLACEMENTS}
-            last_id = catalogue.last_id()
-        state |= {"settings": asdict(settings), "ids_after": last_id}
-        return Store.create(folder or self.folder / _STAGING, state)
+        staged = Store.create(folder or self.folder / _STAGING, state)
+        staged.catalogue.reserve_ids(self.catalogue.last_id())
+        return staged
 
     def take_models_of(self, other: "Store") -> None:
-        with other.reading() as catalogue:
-            models = [asset for asset in catalogue.all_assets() if asset[0] != RECIPE_ASSETS]
-        with self.writing() as catalogue:
-            for model in models:
-                catalogue.put_asset(*model)
+        self.catalogue.put_assets([asset for asset in other.catalogue.assets() if asset.kind != RECIPE_ASSETS])
 
     def discard_staged(self) -> None:
         if _holds_only_index_files(self.folder / _STAGING):
@@ -155,16 +132,14 @@ class Store:
         """Undo `create`, unless pictures or models have been stored since."""
         with contextlib.suppress(CbirError, OSError):
             with self.locked():
-                with self.reading() as catalogue:
-                    if catalogue.totals()[0] or any(kind != RECIPE_ASSETS for kind, *_ in catalogue.all_assets()):
-                        return
+                if self.catalogue.totals()[0] or any(asset.kind != RECIPE_ASSETS for asset in self.catalogue.assets()):
+                    return
                 self.close()
                 self.database.path.unlink()
             (self.folder / _LOCK).unlink(missing_ok=True)
             self.folder.rmdir()
 
     def close(self) -> None:
-        self._snapshot = None
         self.postings.close()
         self.database.close()
 
@@ -175,7 +150,7 @@ def _holds_only_index_files(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _explained(folder: Path) -> Iterator[None]:
+def explained_writes(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -188,7 +163,7 @@ def _explained(folder: Path) -> Iterator[None]:
 def _locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    with _explained(folder):
+    with explained_writes(folder):
         try:
             held = FileLock(folder / _LOCK).acquire(blocking=False)
         except Timeout:

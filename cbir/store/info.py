@@ -5,7 +5,6 @@ from typing import Any
 
 from cbir.core.settings import Effort, Settings
 from cbir.core.types import Skipped
-from cbir.media.scope import Scope
 from cbir.store.folder import Store
 
 
@@ -30,31 +29,25 @@ class Info:
 
 
 def read_info(store: Store) -> Info:
-    with store.reading() as catalogue:
-        state, (images, features), skips = catalogue.state(), catalogue.totals(), catalogue.skips()
+    with store.database.reading():
+        state, (images, features), skips = store.catalogue.state(), store.catalogue.totals(), store.catalogue.skips()
     skipped = [Skipped(skip.path, skip.reason) for skip in skips.values() if skip.reason]
     return Info(
         index=str(store.folder),
         images=images,
         features=features,
         bytes=store.size(),
-        settings=Settings(**state["settings"]),
-        effort=Effort(**state.get("effort", {})),
-        budget=state.get("budget"),
-        **Scope.from_state(state).to_state(),
+        settings=state.settings,
+        effort=state.effort,
+        budget=asdict(state.budget) if state.budget else None,
+        roots=sorted(state.scope.roots),
+        excludes=list(map(str, state.scope.exclusions)),
+        removed=sorted(state.scope.removed),
         skipped=skipped,
         other_files=len(skips) - len(skipped),
     )
 
 
-def check(store: Store) -> int:
-    """Read the catalogue and every segment whole. Rebuilds the damaged segments, and returns their number."""
-    with store.reading() as catalogue:
-        catalogue.state()
-        if faults := catalogue.faults():
-            raise store.database.damaged(" ".join(faults[0].split()))
-    damaged = store.postings.damaged(thorough=True)
-    if damaged:
-        with store.locked():
-            store.postings.settle(thorough=True)
-    return len(damaged)
+def other_files(store: Store) -> list[str]:
+    """The files that were passed over as being no pictures."""
+    return sorted(skip.path for skip in store.catalogue.skips().values() if not skip.reason)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cbir.store.catalogue import Catalogue, SegmentRow
+from cbir.store.catalogue import Catalogue
 from cbir.store.database import Database
+from cbir.store.rows import SegmentRow
 from cbir.store.segment_files import SEGMENT_FILE, checksum, stamp
 
 if TYPE_CHECKING:
@@ -46,68 +47,67 @@ class _Span(NamedTuple):
 
 class Postings:
     def __init__(self, folder: Path, database: Database) -> None:
-        self._folder, self._database = folder, database
+        self._folder, self._database, self._catalogue = folder, database, Catalogue(database)
         self._opened: dict[str, Segment] = {}
 
-    def snapshot(self, catalogue: Catalogue) -> tuple[Snapshot, list[str]]:
-        """Everything the catalogue holds, and the names of the damaged segments that it had to do without."""
-        from cbir.store.segment import Segment
+    def snapshot(self) -> tuple[Snapshot, bool]:
+        """Everything the catalogue holds, and whether that had to do without a damaged segment."""
         from cbir.store.snapshot import Snapshot
 
-        words, after = catalogue.get("words", 1), 0
-        opened, damaged = {}, []
-        for row in catalogue.segments():
-            if row.name in self._opened:
-                opened[row.name] = self._opened[row.name]
-            elif self._is_sound(row, thorough=False):
-                opened[row.name] = Segment.open(self._folder / row.name)
-            else:
-                damaged.append(row.name)
-                opened[row.name] = Segment.build(catalogue.records(after, row.last_id), words)
-            after = row.last_id
-        self._opened = opened
-        # Pictures that a running or interrupted writer has committed, but not yet sealed.
-        unsealed = [Segment.build(catalogue.records(s.after, s.last), words) for s in _unsealed(catalogue, after)]
-        segments = [*opened.values(), *unsealed] or [Segment.build([], words)]
-        return Snapshot(segments, catalogue.masked_ids()), damaged
+        opened, is_damaged, after = {}, False, 0
+        with self._database.reading():
+            for row in self._catalogue.segments():
+                segment = self._opened.get(row.name) or self._open(row, thorough=False)
+                is_damaged |= segment is None
+                opened[row.name] = segment or self._build(after, row.last_id)
+                after = row.last_id
+            self._opened = opened
+            # Pictures that a running or interrupted writer has committed, but not yet sealed.
+            unsealed = [self._build(span.after, span.last) for span in self._unsealed(after)]
+            segments = [*opened.values(), *unsealed] or [self._build(0, 0)]
+            return Snapshot(segments, self._catalogue.masked_ids()), is_damaged
 
     def close(self) -> None:
         self._opened = {}
 
     def damaged(self, thorough: bool) -> list[str]:
-        with self._database.reading() as catalogue:
-            return [row.name for row in catalogue.segments() if not self._is_sound(row, thorough)]
+        """The names of the segments that have changed since they were written or, if `thorough`, do not open."""
+        with self._database.reading():
+            rows = self._catalogue.segments()
+            if thorough:
+                return [row.name for row in rows if self._open(row, thorough) is None]
+            return [row.name for row in rows if not self._is_unchanged(row, thorough)]
 
     def settle(self, merge: bool = True, thorough: bool = False) -> None:
         """Give every picture a sound segment, and delete stray files. It needs the writer's lock.
 
         With `merge`, also leave few segments, and none with many masked pictures.
         """
+        self.delete_strays()  # first, as they may be what fills the disk
         damaged = self.damaged(thorough) if merge else []
-        with self._database.reading() as catalogue:
-            spans: list[_Span] = []
-            masked = catalogue.masked_ids()
-            for row in catalogue.segments():
-                after = spans[-1].last if spans else 0
-                removed = int(np.count_nonzero((masked > after) & (masked <= row.last_id)))
-                stale = row.name in damaged or (merge and removed > _MOST_MASKED_SHARE * row.pictures)
-                spans.append(_Span(after, row.last_id, row.pictures - removed, row.features, stale))
-            spans += _unsealed(catalogue, spans[-1].last if spans else 0)
+        spans: list[_Span] = []
+        masked, after = self._catalogue.masked_ids(), 0
+        for row in self._catalogue.segments():
+            removed = int(np.count_nonzero((masked > after) & (masked <= row.last_id)))
+            stale = row.name in damaged or (merge and removed > _MOST_MASKED_SHARE * row.pictures)
+            spans.append(_Span(after, row.last_id, row.pictures - removed, row.features, stale))
+            after = row.last_id
+        spans += self._unsealed(after)
         for span in _merged(spans) if merge else spans:
             if span.stale:
-                self._rebuild(span.after, span.last)
-                self.delete_strays()
-        self.delete_strays()
+                try:
+                    self._seal(span.after, span.last)
+                finally:
+                    self.delete_strays()
 
     def delete_strays(self) -> None:
-        with self._database.reading() as catalogue:
-            named = {row.name for row in catalogue.segments()}
+        named = {row.name for row in self._catalogue.segments()}
         for file in self._folder.glob("*.*"):
             if file.stem not in named and SEGMENT_FILE.fullmatch(file.name):
                 with contextlib.suppress(PermissionError):  # Windows, while a reader has it mapped
                     file.unlink()
 
-    def _is_sound(self, row: SegmentRow, thorough: bool) -> bool:
+    def _is_unchanged(self, row: SegmentRow, thorough: bool) -> bool:
         """Reading a large segment whole would slow every start, so one that nothing has touched is trusted."""
         stem = self._folder / row.name
         try:
@@ -116,30 +116,47 @@ class Postings:
         except OSError:
             return False
 
-    def _rebuild(self, after: int, last: int) -> None:
+    def _open(self, row: SegmentRow, thorough: bool) -> Segment | None:
+        """None if it is damaged. A checksum does not show that a file was whole when it was taken."""
         from cbir.store.segment import Segment
 
-        with self._database.reading() as catalogue:
-            segment = Segment.build(catalogue.records(after, last), catalogue.get("words", 1))
-        row = None
+        encoding = self._catalogue.encoding()
+        if encoding and self._is_unchanged(row, thorough):
+            with contextlib.suppress(OSError, RuntimeError, ValueError, EOFError):
+                segment = Segment.open(self._folder / row.name, encoding.dimensions)
+                if segment.list_lengths.sum() == row.features and len(segment.summaries) == row.pictures:
+                    return segment
+        return None
+
+    def _build(self, after: int, last: int) -> Segment:
+        from cbir.store.segment import Segment
+
+        with self._database.reading():
+            encoding = self._catalogue.encoding()
+            words, dimensions = (encoding.words, encoding.dimensions) if encoding else (1, {})
+            return Segment.build(self._catalogue.records(after, last), words, dimensions)
+
+    def _seal(self, after: int, last: int) -> None:
+        """Nothing reads a segment's files until the catalogue names them."""
+        segment, row = self._build(after, last), None
         if len(segment.summaries):
             stem = self._folder / secrets.token_hex(8)
             self._folder.mkdir(exist_ok=True)
             segment.write(stem)
             features = int(segment.summaries["features"].sum())
             row = SegmentRow(stem.name, last, len(segment.summaries), features, checksum(stem), stamp(stem))
-        with self._database.writing() as catalogue:
-            catalogue.replace_segments(after, last, row)
+        self._catalogue.replace_segments(after, last, row)
 
-
-def _unsealed(catalogue: Catalogue, after: int) -> list[_Span]:
-    """Spans, each small enough for one segment, over the pictures after this id."""
-    spans: list[_Span] = []
-    for id_, features in catalogue.feature_counts(after):
-        picture = _Span(spans[-1].last if spans else after, id_, 1, features, True)
-        joined = spans and spans[-1].joined(picture)
-        spans[-1 if joined else len(spans) :] = [joined or picture]
-    return spans
+    def _unsealed(self, after: int) -> list[_Span]:
+        """Spans, each small enough for one segment, over the pictures after this id."""
+        spans: list[_Span] = []
+        for id_, features in self._catalogue.feature_counts(after):
+            picture = _Span(spans[-1].last if spans else after, id_, 1, features, True)
+            if spans and (joined := spans[-1].joined(picture)):
+                spans[-1] = joined
+            else:
+                spans.append(picture)
+        return spans
 
 
 def _merged(spans: list[_Span]) -> list[_Span]:

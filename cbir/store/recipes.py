@@ -1,52 +1,64 @@
 """An index's recipe, as the catalogue keeps it."""
 
 import hashlib
-from dataclasses import asdict
 
 from cbir.core.arrays import pack_arrays, unpack_arrays
 from cbir.core.errors import CbirError
-from cbir.core.settings import Settings
-from cbir.describe.appearance import appearance_version
+from cbir.core.interface import command
+from cbir.describe.descriptors import DESCRIPTORS
 from cbir.describe.recipe import Recipe
 from cbir.describe.vocabulary import Vocabulary, shipped_vocabulary
-from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
+from cbir.store.catalogue import RECIPE_ASSETS, Asset
+from cbir.store.folder import Store
+from cbir.store.state import Encoding, StoredDescriptor
 
 
-def save_recipe(catalogue: Catalogue, recipe: Recipe) -> None:
+def save_recipe(store: Store, recipe: Recipe) -> None:
     """A shipped vocabulary is only named. Whatever was learnt from the collection is stored."""
     statistics = pack_arrays(recipe.statistics) if recipe.statistics else b""
-    if statistics:
-        catalogue.put_asset(RECIPE_ASSETS, "statistics", statistics)
-    if recipe.settings.vocabulary == "own":
-        catalogue.put_asset(RECIPE_ASSETS, "vocabulary", recipe.vocabulary.to_bytes())
-    catalogue.set(
-        settings=asdict(recipe.settings),
-        words=len(recipe.vocabulary),
-        recipe={**_identity(recipe), "statistics": hashlib.sha256(statistics).hexdigest()[:16]},
-    )
+    vocabulary = recipe.vocabulary.to_bytes() if recipe.settings.vocabulary == "own" else b""
+    learnt = {"statistics": statistics, "vocabulary": vocabulary}
+    with store.database.writing():
+        store.catalogue.put_assets(Asset(RECIPE_ASSETS, name, data, {}) for name, data in learnt.items() if data)
+        store.catalogue.commit(settings=recipe.settings, encoding=_encoding(recipe, statistics))
 
 
-def load_recipe(catalogue: Catalogue) -> Recipe | None:
+def load_recipe(store: Store) -> Recipe | None:
     """None until the first pictures are added, as part of a recipe may be learnt from them."""
-    stored = catalogue.get("recipe")
-    if stored is None:
+    with store.database.reading():
+        state = store.catalogue.state()
+        own, statistics = (store.catalogue.asset(RECIPE_ASSETS, name) for name in ("vocabulary", "statistics"))
+    if state.encoding is None:
         return None
-    settings = Settings(**catalogue.get("settings"))
-    own, statistics = (catalogue.asset(RECIPE_ASSETS, name) for name in ("vocabulary", "statistics"))
-    vocabulary = Vocabulary.from_bytes(own) if own else shipped_vocabulary(settings.features)
-    recipe = Recipe(settings, vocabulary, unpack_arrays(statistics) if statistics else {})
-    for part, current in _identity(recipe).items():
-        if stored[part] != current:
+    vocabulary = Vocabulary.from_bytes(own.data) if own else shipped_vocabulary(state.settings.features)
+    known = tuple(name for name in state.encoding.dimensions if name in DESCRIPTORS)
+    recipe = Recipe(state.settings, vocabulary, unpack_arrays(statistics.data) if statistics else {}, known)
+    current = _encoding(recipe, statistics.data if statistics else b"")
+    for part, stored in vars(state.encoding).items():
+        if stored != getattr(current, part):
             raise CbirError(
-                f"the index was made with another {part} than this cbir has: upgrade cbir, "
-                "or run `cbir index --rebuild`"
+                f"the index and this cbir differ in their {part}: upgrade cbir, "
+                f"or run {command('cbir index --rebuild')}"
             )
     return recipe
 
 
-def _identity(recipe: Recipe) -> dict[str, str | int]:
-    return {
-        "vocabulary": recipe.vocabulary.digest,
-        "extractor": recipe.extractor.version,
-        "texture": appearance_version(),
-    }
+def require_recipe(store: Store) -> Recipe:
+    if recipe := load_recipe(store):
+        return recipe
+    raise empty_index(store)
+
+
+def empty_index(store: Store) -> CbirError:
+    return CbirError(f"the index in {store.folder} is empty: add pictures with {command('cbir index FOLDER')}")
+
+
+def _encoding(recipe: Recipe, statistics: bytes) -> Encoding:
+    descriptors = {name: DESCRIPTORS[name] for name in recipe.descriptors}
+    return Encoding(
+        words=len(recipe.vocabulary),
+        vocabulary=recipe.vocabulary.digest,
+        extractor=recipe.extractor.version,
+        statistics=hashlib.sha256(statistics).hexdigest()[:16],
+        descriptors=tuple(StoredDescriptor(name, d.dimensions, d.version()) for name, d in descriptors.items()),
+    )

@@ -2,11 +2,22 @@
 
 from sqlalchemy import JSON, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
-state = Table("state", metadata, Column("key", Text, primary_key=True), Column("value", JSON, nullable=False))
+
+class CorruptDataError(Exception):
+    """A stored value is not what was written. The database turns it into a DamagedIndexError."""
+
+
+state = Table(
+    "state",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),  # JSON
+    Column("checksum", Integer, nullable=False),
+)
 
 # Whatever was learnt from the collection: statistics, a vocabulary, classifiers.
 assets = Table(
@@ -29,6 +40,7 @@ pictures = Table(
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
     Column("feature_count", Integer, nullable=False),
+    Column("changed", Integer, nullable=False, server_default="0"),
     sqlite_autoincrement=True,  # a reused id would revive a removed picture's postings
 )
 
@@ -39,7 +51,7 @@ records = Table(
     Column("picture_id", Integer, primary_key=True, autoincrement=False),
     Column("checksum", Integer, nullable=False),
     Column("ranks", LargeBinary, nullable=False),
-    Column("appearance", LargeBinary, nullable=False),
+    Column("appearance", LargeBinary, nullable=False, key="descriptors"),  # end to end, as the state lists them
     Column("features", LargeBinary, nullable=False),
 )
 
@@ -51,6 +63,7 @@ skipped = Table(
     Column("modified", Integer, nullable=False),
     Column("reason", Text),  # null for a file that never claimed to be a picture
     Column("retry", Boolean, nullable=False),
+    Column("changed", Integer, nullable=False, server_default="0"),
     sqlite_with_rowid=False,
 )
 

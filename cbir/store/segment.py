@@ -1,9 +1,10 @@
 """An immutable inverted file over some pictures, with what a query needs to know of each."""
 
 import contextlib
-import functools
+import io
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,16 +12,18 @@ from typing import Any, BinaryIO
 import faiss
 import numpy as np
 
-from cbir.core.records import APPEARANCE_BYTES, Record
+from cbir.core.records import Record
+from cbir.store.schema import CorruptDataError
 from cbir.store.segment_files import segment_files
 
-SUMMARY = np.dtype([("id", "<i8"), ("size", "<u4", 2), ("features", "<u4"), ("appearance", "i1", APPEARANCE_BYTES)])
-# A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its place.
+# A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its geometry.
 SLOT_SHIFT, NUMBER_SHIFT = 48, 32
-POSTING_BYTES = 16  # a signature and an id
+MOST_SLOTS = 1 << (63 - SLOT_SHIFT)
+LAST_NUMBER = (1 << (SLOT_SHIFT - NUMBER_SHIFT)) - 1
 
 _BITS = 64
-_HEADER_BYTES = 320
+_POSTING_BYTES = 16  # a signature and an id
+_HEADER_BYTES = 384
 _RECORDS_A_BATCH = 1024
 
 
@@ -29,33 +32,23 @@ class Segment:
     postings: Any
     """A faiss.IndexBinaryIVF with a list for each word."""
     summaries: np.ndarray
-    """Of dtype SUMMARY, one for each slot."""
+    """A row for each slot: the picture's id, size and feature count, and a field for each global descriptor."""
+    list_lengths: np.ndarray
 
     @classmethod
-    def build(cls, records: Iterable[tuple[int, Record]], words: int) -> "Segment":
+    def build(cls, records: Iterable[tuple[int, Record]], words: int, dimensions: Mapping[str, int]) -> "Segment":
         # Words are assigned elsewhere, so the quantizer stays empty.
         postings = faiss.IndexBinaryIVF(faiss.IndexBinaryFlat(_BITS), _BITS, words)
         postings.is_trained, postings.nprobe = True, 1
         summaries: list[tuple[Any, ...]] = []
-        batch: list[np.ndarray] = []
-        for id_, record in records:
-            summaries.append((id_, record.size, len(record.features), record.appearance))
-            batch.append(record.features)
-            if len(batch) == _RECORDS_A_BATCH:
-                _add(postings, batch, len(summaries) - len(batch))
-                batch = []
-        if batch:
-            _add(postings, batch, len(summaries) - len(batch))
-        return cls(postings, np.array(summaries, SUMMARY))
-
-    @property
-    def rows(self) -> np.ndarray:
-        """The summaries as contiguous bytes, which a kernel reads much faster than one strided field."""
-        return self.summaries.view(np.int8).reshape(-1, SUMMARY.itemsize)
-
-    @functools.cached_property
-    def list_lengths(self) -> np.ndarray:
-        return np.fromiter(map(self.postings.invlists.list_size, range(self.postings.nlist)), np.int64)
+        lengths, records = np.zeros(words, np.int64), iter(records)
+        while batch := list(itertools.islice(records, _RECORDS_A_BATCH)):
+            lengths += _add(postings, [record.features for _, record in batch], first_slot=len(summaries))
+            summaries += [
+                (id_, record.size, len(record.features), *(record.descriptors[name].copy() for name in dimensions))
+                for id_, record in batch
+            ]
+        return cls(postings, np.array(summaries, _summary_type(dimensions)), lengths)
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""
@@ -64,44 +57,76 @@ class Segment:
             return self.postings.range_search_preassigned(codes, radius + 1, words.reshape(-1, 1), None)
 
     def write(self, stem: Path) -> None:
-        """Nothing reads the files until the catalogue names them, so a partial write does no harm."""
+        """Raises OSError unless both files are whole and on the disk."""
         postings_file, summaries_file = segment_files(stem)
         with _durable(postings_file) as stream:
-            writer = faiss.PyCallbackIOWriter(stream.write)
-            buffered = faiss.BufferedIOWriter(writer)
-            faiss.write_index_binary(self.postings, buffered)
-            del buffered  # flushes
+            _write_postings(self.postings, stream)
         with _durable(summaries_file) as stream:
-            np.save(stream, self.summaries, allow_pickle=False)
+            # Given a real file, NumPy writes through C, where a late failure goes unnoticed.
+            np.save(buffer := io.BytesIO(), self.summaries, allow_pickle=False)
+            stream.write(buffer.getbuffer())
 
     @classmethod
-    def open(cls, stem: Path) -> "Segment":
+    def open(cls, stem: Path, dimensions: Mapping[str, int]) -> "Segment":
+        """Raises ValueError or RuntimeError if a file is cut short."""
         postings_file, summaries_file = segment_files(stem)
         name = str(postings_file)
         if name.isascii() or (os.name == "posix" and name.isprintable()):
             postings = faiss.read_index_binary(name, faiss.IO_FLAG_MMAP_IFC)
         else:  # FAISS cannot open such a name, and so cannot map it
             postings = faiss.deserialize_index_binary(np.fromfile(postings_file, np.uint8))
-        return cls(postings, np.asarray(np.load(summaries_file, mmap_mode="r")))
+        summaries = np.asarray(np.load(summaries_file, mmap_mode="r")).view(_summary_type(dimensions))
+        return cls(postings, summaries, np.fromiter(map(postings.invlists.list_size, range(postings.nlist)), np.int64))
 
 
-def segment_bytes(pictures: int, features: int, words: int, used_words: int) -> int:
-    """The size of such a segment's files: a code and an id for each feature, and the lists' lengths, sparse or not."""
-    return _HEADER_BYTES + pictures * SUMMARY.itemsize + POSTING_BYTES * features + min(8 * words, 16 * used_words)
+def _summary_type(dimensions: Mapping[str, int]) -> np.dtype:
+    descriptors = [(name, "i1", (length,)) for name, length in dimensions.items()]
+    return np.dtype([("id", "<i8"), ("size", "<u4", (2,)), ("features", "<u4"), *descriptors])
 
 
-def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> None:
+def segment_bytes(pictures: int, features: int, words: int, used_words: int, dimensions: Mapping[str, int]) -> int:
+    """The size of such a segment's files. FAISS stores every list's length or, if that is less, those in use."""
+    lengths = min(8 * words, 16 * used_words)
+    return _HEADER_BYTES + pictures * _summary_type(dimensions).itemsize + _POSTING_BYTES * features + lengths
+
+
+def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> np.ndarray:
+    """Add these pictures' features. Returns how many each word gained."""
     counts = np.array([len(features) for features in batch])
     features = np.frombuffer(b"".join(map(np.ndarray.tobytes, batch)), batch[0].dtype)
+    gains = np.bincount(features["word"], minlength=postings.nlist)
+    if len(gains) > postings.nlist:  # FAISS would write past its lists
+        raise CorruptDataError("a feature has a word that the vocabulary lacks")
     if not len(features):
-        return
+        return gains
     slots = np.repeat(np.arange(len(batch)) + first_slot, counts)
-    numbers = np.arange(len(features)) - np.repeat(counts.cumsum() - counts, counts)
+    numbers = (np.arange(len(features)) - np.repeat(counts.cumsum() - counts, counts)).clip(max=LAST_NUMBER)
     # Adding word by word keeps each list's end in the cache.
     order = np.argsort(features["word"], kind="stable")
-    ids = (slots << SLOT_SHIFT | numbers << NUMBER_SHIFT | features["place"])[order]
+    ids = (slots << SLOT_SHIFT | numbers << NUMBER_SHIFT | features["geometry"])[order]
     codes, words = features["signature"][order].view(np.uint8), features["word"][order].astype(np.int64)
     postings.add_core(len(ids), faiss.swig_ptr(codes), faiss.swig_ptr(ids), faiss.swig_ptr(words))
+    return gains
+
+
+def _write_postings(postings: Any, stream: BinaryIO) -> None:
+    """FAISS swallows an error in its last flush, so the callback keeps its failures to itself until the end."""
+    failures: list[BaseException] = []
+
+    def write(data: bytes) -> int:
+        try:
+            if not failures:
+                stream.write(data)
+        except BaseException as failure:
+            failures.append(failure)
+        return len(data)
+
+    writer = faiss.PyCallbackIOWriter(write)
+    buffered = faiss.BufferedIOWriter(writer)
+    faiss.write_index_binary(postings, buffered)
+    del buffered  # flushes
+    if failures:
+        raise failures[0]
 
 
 @contextlib.contextmanager

@@ -1,33 +1,41 @@
 """The searchable pictures at one moment: several segments seen as one, less the removed pictures."""
 
 import functools
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cbir.core.records import Record
-from cbir.store.segment import NUMBER_SHIFT, SLOT_SHIFT, Segment
+from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment
+
+NO_WORD = -1
+"""Stands in a search for a word that is not to be looked up."""
+
+_LEAST_STEP = 1 / 8  # of the budget of hits: a search stops once less than this is left
 
 
 @dataclass(frozen=True, eq=False)
 class Hits:
-    """Stored features that are near the probes: one row each, in probe order within a segment."""
+    """Stored features that are near a query's, one row each. A query feature's hits in a segment lie together."""
 
-    probe: np.ndarray
-    """The probe's position in the flattened search."""
+    lookup: np.ndarray
+    """The position, in the flattened words of the search, of the one that found it."""
     slot: np.ndarray
     """The picture's position in the snapshot."""
     posting: np.ndarray
     distance: np.ndarray
+    is_complete: bool = True
+    """False if some of the query was left out, to save time."""
 
     @property
     def number(self) -> np.ndarray:
         """The feature's position in its picture's record."""
-        return self.posting >> NUMBER_SHIFT & 0xFFFF
+        return (self.posting >> NUMBER_SHIFT) & LAST_NUMBER
 
     def subset(self, kept: np.ndarray) -> "Hits":
-        return Hits(self.probe[kept], self.slot[kept], self.posting[kept], self.distance[kept])
+        return Hits(self.lookup[kept], self.slot[kept], self.posting[kept], self.distance[kept], self.is_complete)
 
 
 class Snapshot:
@@ -41,14 +49,17 @@ class Snapshot:
         )
         self.live = ~np.isin(self.ids, masked_ids)
         self.words: int = segments[0].postings.nlist
+        self.list_lengths = np.sum([segment.list_lengths for segment in segments], axis=0)
+        """How many postings a search of each word reads."""
         self._all_live = bool(self.live.all())
 
     @classmethod
     def of(cls, records: Iterable[Record], words: int) -> "Snapshot":
         """A collection held in memory, whose ids and slots both count from 0."""
         numbered = list(enumerate(records))
-        step = 1 << 63 - SLOT_SHIFT
-        return cls([Segment.build(numbered[i : i + step], words) for i in range(0, len(numbered) or 1, step)])
+        dimensions = {name: len(vector) for _, record in numbered[:1] for name, vector in record.descriptors.items()}
+        starts = range(0, len(numbered) or 1, MOST_SLOTS)
+        return cls([Segment.build(numbered[start : start + MOST_SLOTS], words, dimensions) for start in starts])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -57,17 +68,41 @@ class Snapshot:
     def total_features(self) -> int:
         return int(self.feature_counts[self.live].sum())
 
-    @functools.cached_property
-    def list_lengths(self) -> np.ndarray:
-        """How many postings a search of each word reads."""
-        return np.sum([segment.list_lengths for segment in self.segments], axis=0)
+    def descriptors(self, name: str) -> list[np.ndarray]:
+        """Each segment's array of one global descriptor: slots × dimensions."""
+        return [segment.summaries[name] for segment in self.segments]
 
-    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> Hits:
-        parts, first_slot = [], 0
-        for segment in self.segments:
-            limits, distances, postings = segment.search(words, signatures, radius)
-            probes = np.repeat(np.arange(words.size), np.diff(limits).astype(np.int64))
-            parts.append((probes, (postings >> SLOT_SHIFT) + first_slot, postings, distances.astype(np.uint8)))
-            first_slot += len(segment.summaries)
-        hits = Hits(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
+        """Look up features, each with a row of words and its signature in each.
+
+        A repeated pattern can make every posting a hit. So the features with the shortest lists go first, never
+        more at once than could overrun `most_hits`, and the rest are left out once that is nearly used up.
+        """
+        costs = np.where(words == NO_WORD, 0, self.list_lengths[words]).sum(axis=1)
+        is_affordable = costs.sum() <= most_hits
+        waiting = np.arange(len(words)) if is_affordable else np.argsort(costs, kind="stable")
+        parts: list[tuple[np.ndarray, ...]] = []
+        left = most_hits
+        while True:
+            count = np.searchsorted(costs[waiting].cumsum(), left, side="right")
+            rows, waiting = waiting[:count], waiting[count:]
+            parts += self._search_rows(words, signatures, rows, radius)
+            left = most_hits - sum(len(part[0]) for part in parts)
+            if not (count and len(waiting)) or left < _LEAST_STEP * most_hits:
+                break
+        columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        lookup, slot, posting, distance = columns
+        hits = Hits(lookup, slot, posting, distance, is_complete=not len(waiting))
         return hits if self._all_live else hits.subset(self.live[hits.slot])
+
+    def _search_rows(
+        self, words: np.ndarray, signatures: np.ndarray, rows: np.ndarray, radius: int
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        lookups = (rows[:, None] * words.shape[1] + np.arange(words.shape[1])).ravel()
+        lookups = lookups[words.ravel()[lookups] != NO_WORD]
+        first_slot = 0
+        for segment in self.segments:
+            limits, distances, postings = segment.search(words.ravel()[lookups], signatures.ravel()[lookups], radius)
+            found_by = np.repeat(lookups, np.diff(limits).astype(np.int64))
+            yield found_by, (postings >> SLOT_SHIFT) + first_slot, postings, distances.astype(np.uint8)
+            first_slot += len(segment.summaries)

@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,12 +12,14 @@ import numpy as np
 
 from cbir.core.budget import Budget
 from cbir.core.errors import CbirError
+from cbir.core.interface import command
+from cbir.core.scratch import scratch_folder
 from cbir.core.types import PathName
-from cbir.media.images import PICTURE_SUFFIXES, suffix
 from cbir.media.scan import list_files
+from cbir.media.suffixes import PICTURE_SUFFIXES, suffix
 from cbir.search.searcher import Request, Searcher
 from cbir.store.folder import Store
-from cbir.tuning.probe import measure_usage
+from cbir.tuning.usage import measure_usage
 
 _QUERIES = 24
 
@@ -47,14 +48,15 @@ class BudgetCheck:
 
 def check_budget(store: Store, pictures: Sequence[PathName] = (), budget: Budget | None = None) -> BudgetCheck:
     """It queries with the given pictures, else with indexed ones, else with generated ones of their size."""
-    with store.reading() as catalogue:
-        stored, entries = catalogue.get("budget"), catalogue.entries()
-    if not (budget or stored):
-        raise CbirError("this index has no budget: give it one with `cbir tune --apply`, or name the limits to check")
+    budget, entries = budget or store.catalogue.state().budget, store.catalogue.entries()
+    if budget is None:
+        raise CbirError(
+            f"this index has no budget: give it one with {command('cbir tune --apply')}, or name the limits to check"
+        )
     searcher = Searcher(store)
     searcher.view()
     spread = entries[:: max(1, len(entries) // _QUERIES)][:_QUERIES]
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if pictures:
             files = list_files(pictures)
             paths, kind = [path for path in files if suffix(path) in PICTURE_SUFFIXES][:_QUERIES] or files[:1], "given"
@@ -62,15 +64,13 @@ def check_budget(store: Store, pictures: Sequence[PathName] = (), budget: Budget
                 raise CbirError(f"no pictures in {pictures[0]}: name a picture, or a folder that holds some")
         elif not (paths := [entry.path for entry in spread if os.path.exists(entry.path)]):
             size = statistics.median_low(entry.size for entry in spread) if spread else (640, 480)
-            paths, kind = [_generated(Path(scratch), size, seed) for seed in range(_QUERIES // 3)], "generated"
+            paths, kind = [_generated(scratch, size, seed) for seed in range(_QUERIES // 3)], "generated"
         else:
             kind = "indexed"
         searcher.query(paths[0], Request())  # compiles, if this machine has not yet
         usage = measure_usage(store.folder, paths)
     queries = f"{len(paths)} {kind} picture{'s' * (len(paths) > 1)}"
-    return BudgetCheck(
-        budget or Budget(**stored), store.size(), usage.memory, usage.query_ms, usage.startup_ms, queries
-    )
+    return BudgetCheck(budget, store.size(), usage.memory, usage.query_ms, usage.startup_ms, queries)
 
 
 def _generated(folder: Path, size: tuple[int, int], seed: int) -> str:

@@ -12,36 +12,36 @@ import numpy as np
 
 from cbir.core.records import Record
 from cbir.core.settings import Effort, Settings
-from cbir.describe.extraction import pruned
+from cbir.describe.extraction import pruned, read_file
 from cbir.describe.recipe import Recipe
-from cbir.indexing.ingest import read_file
+from cbir.indexing.writer import Writer
 from cbir.search.searcher import Searcher
-from cbir.store.catalogue import Entry, NewPicture, Stat
 from cbir.store.folder import Store
 from cbir.store.recipes import save_recipe
-from cbir.store.sizing import Sizer
-from cbir.tuning.padding import stand_ins
+from cbir.store.rows import Entry, NewPicture
+from cbir.store.size_model import SizeModel
+from cbir.store.state import State
+from cbir.tuning.evaluators import shuffled
 from cbir.tuning.pool import Pool
-from cbir.tuning.probe import Usage, measure_usage, warm_query_ms
-from cbir.tuning.yardsticks import shuffled
-from cbir.workers.pool import one_thread
+from cbir.tuning.stand_ins import stand_ins
+from cbir.tuning.usage import Usage, measure_usage, warm_query_ms
+from cbir.workers.threads import one_thread
 
 _SIZED_PICTURES = 4000
 _TIMED_PICTURES = 24
 _TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
 _TRIAL_CAPS = (16, 128)
-_PICTURES_A_COMMIT = 2000
 
 
 class Storage:
     """From the stored features where the setting keeps a subset of them, else from the pool."""
 
-    def __init__(self, store: Store, stored: Settings, entries: Sequence[Entry], pool: Pool, pictures: int) -> None:
+    def __init__(self, store: Store, entries: Sequence[Entry], pool: Pool, pictures: int, as_copy: bool) -> None:
         sample = sorted(entries, key=lambda entry: shuffled(entry.path))[:_SIZED_PICTURES]
-        with store.reading() as catalogue:
-            records = catalogue.records_by_id([entry.id for entry in sample])
+        records = store.catalogue.records_by_id([entry.id for entry in sample])
         self._stored_sample = [(entry.path, records[entry.id]) for entry in sorted(sample) if entry.id in records]
-        self._stored, self._pool, self.pictures, self.sizer = stored, pool, pictures, Sizer(store)
+        self._stored, self._pool, self.pictures = store.catalogue.state().settings, pool, pictures
+        self.model = SizeModel(store, as_copy)
         self.size = functools.cache(self._size)
 
     def _size(self, settings: Settings) -> tuple[int, int]:
@@ -51,7 +51,7 @@ class Storage:
         else:
             sample = list(zip(self._pool.paths, self._pool.records(settings), strict=True))
         features = sum(len(record.features) for _, record in sample) * self.pictures // len(sample)
-        return features, self.sizer.predict(sample, self.pictures)
+        return features, self.model.predict(sample, self.pictures)
 
     def most_features(self) -> int:
         """In any one picture."""
@@ -85,9 +85,9 @@ class Speed:
 
     def memory(self, settings: Settings) -> int:
         """The program's own, measured, and the segments, which queries soon touch all over."""
-        sizer, trial = self._storage.sizer, self._sizes[-1]
-        measured = sizer.mapped_bytes(trial, round(trial * self._densities[-1]))
-        wanted = sizer.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
+        model, trial = self._storage.model, self._sizes[-1]
+        measured = model.mapped_bytes(trial, round(trial * self._densities[-1]))
+        wanted = model.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
         return self.usage.memory + wanted - measured
 
     def index_ms(self, settings: Settings) -> float:
@@ -118,11 +118,9 @@ class Speed:
 
 def index_of(records: Iterable[Record], recipe: Recipe, folder: Path) -> Store:
     """An index of records that have no files."""
-    store = Store.create(folder, {})
-    pictures = (NewPicture(f"/{number}", Stat(0, 0), b"", record) for number, record in enumerate(records))
-    with store.writing() as catalogue:
-        save_recipe(catalogue, recipe)
-        while part := list(itertools.islice(pictures, _PICTURES_A_COMMIT)):
-            catalogue.add(part)
-    store.postings.settle()
+    store = Store.create(folder, State(recipe.settings))
+    save_recipe(store, recipe)
+    with store.locked(), Writer(store, has_readers=False) as writer:
+        for number, record in enumerate(records):
+            writer.put(NewPicture(str(number), record))
     return store

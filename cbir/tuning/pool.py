@@ -1,15 +1,13 @@
 """A sample of pictures, extracted once at the loosest setting. Every stricter one is a mask over it."""
 
+import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
-from cbir.core.errors import PictureError
-from cbir.core.progress import Progress, tracked
 from cbir.core.records import Record
 from cbir.core.settings import Settings
 from cbir.describe.extraction import extract_each, pruned, warm_up
@@ -19,34 +17,19 @@ from cbir.media.images import load_picture
 from cbir.search.ranking import Ranker
 from cbir.store.segment import Segment
 from cbir.store.snapshot import Hits, Snapshot
-from cbir.workers.pool import Workers
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Labour:
-    """Who reads the pictures, and who is told."""
-
-    workers: Workers
-    progress: Progress
-
-    def read(self, job: Callable[[str], T], paths: Sequence[str], stage: str) -> Iterator[tuple[str, T]]:
-        """The job's result for each path that can be read."""
-        outcomes = tracked(self.workers.map(job, paths), len(paths), stage, self.progress)
-        return ((path, outcome) for path, outcome in outcomes if not isinstance(outcome, PictureError))
+from cbir.workers.batch import BatchReader
 
 
 class Pool:
     """`recipes` are the loosest of each combination of measure and sampler that will be asked for."""
 
-    def __init__(self, paths: Sequence[str], recipes: Sequence[Recipe], labour: Labour) -> None:
+    def __init__(self, paths: Sequence[str], recipes: Sequence[Recipe], reader: BatchReader) -> None:
         for recipe in recipes:
             warm_up(recipe)
-        found = dict(labour.read(partial(_extract, recipes), paths, "Extracting"))
+        found = dict(reader.results(partial(_extract, recipes), paths, "Extracting"))
         self.paths, self.recipes = list(found), recipes
         self._records = [[records[i] for records in found.values()] for i in range(len(recipes))]
-        self._searched: tuple[int, _Remembering] | None = None
+        self._searched: tuple[int, _CachingSnapshot] | None = None
 
     def recipe(self, settings: Settings) -> Recipe:
         return replace(self.recipes[self._variant(settings)], settings=settings)
@@ -62,9 +45,12 @@ class Pool:
         variant = self._variant(settings)
         records = self._records[variant]
         if self._searched is None or self._searched[0] != variant:
-            self._searched = variant, _Remembering(Snapshot.of(records, len(self.recipes[variant].vocabulary)).segments)
+            self._searched = (
+                variant,
+                _CachingSnapshot(Snapshot.of(records, len(self.recipes[variant].vocabulary)).segments),
+            )
         return Ranker(
-            _Masked(self._searched[1], self._kept(settings)),
+            _PrunedSnapshot(self._searched[1], self._kept(settings)),
             self.recipes[variant],
             lambda slots: {slot: pruned(records[slot], settings) for slot in slots},
         )
@@ -82,22 +68,22 @@ def _extract(recipes: Sequence[Recipe], path: str) -> list[Record]:
     return extract_each(load_picture(path), recipes)
 
 
-class _Remembering(Snapshot):
+class _CachingSnapshot(Snapshot):
     """Keeps the hits of each array of words for as long as that array lives."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
         super().__init__(segments)
         self._hits: dict[int, Hits] = {}
 
-    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> Hits:
+    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
         key = id(words)
         if key not in self._hits:
-            self._hits[key] = super().search(words, signatures, radius)
+            self._hits[key] = super().search(words, signatures, radius, most_hits)
             weakref.finalize(words, self._hits.pop, key)
         return self._hits[key]
 
 
-class _Masked(Snapshot):
+class _PrunedSnapshot(Snapshot):
     """A snapshot as it would be with only some of its features."""
 
     def __init__(self, whole: Snapshot, kept: np.ndarray) -> None:
@@ -107,6 +93,6 @@ class _Masked(Snapshot):
         self._starts = bounds[:-1]
         self.feature_counts = np.diff(np.concatenate([[0], kept.cumsum()])[bounds])
 
-    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> Hits:
-        hits = self._whole.search(words, signatures, radius)
+    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
+        hits = self._whole.search(words, signatures, radius, most_hits)
         return hits.subset(self._kept[self._starts[hits.slot] + hits.number])

@@ -1,27 +1,29 @@
-"""What a sweep and a tuning both stand on: a sample of an index, a yardstick, and the costs."""
+"""What a sweep and a tuning both stand on: a sample of an index, an evaluator, and the costs."""
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from cbir.classify.objects import ObjectModel
-from cbir.core.errors import CbirError, UsageError
-from cbir.core.settings import Effort, Settings, require_count
+from cbir.core.arguments import as_path, require_count
+from cbir.core.errors import UsageError
+from cbir.core.interface import option
+from cbir.core.scratch import scratch_folder
+from cbir.core.settings import Effort, Settings
 from cbir.core.types import PathName
 from cbir.describe.recipe import Recipe, check_stored_settings
 from cbir.indexing.learning import learn_recipe
 from cbir.media.scan import list_files
 from cbir.store.folder import Store
-from cbir.store.recipes import load_recipe
+from cbir.store.recipes import empty_index, require_recipe
 from cbir.tuning.costs import Speed, Storage
+from cbir.tuning.evaluators import Evaluator, Labelled, Labels, ObjectVotes, Proxy, Score, shuffled
 from cbir.tuning.metrics import Accuracy
-from cbir.tuning.pool import Labour, Pool
-from cbir.tuning.yardsticks import Labelled, Labels, ObjectVotes, Proxy, Score, Yardstick, shuffled
-from cbir.workers.pool import one_thread
+from cbir.tuning.pool import Pool
+from cbir.workers.batch import BatchReader
+from cbir.workers.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,12 @@ class Evidence:
         require_count("queries", self.queries, 1, 20_000)
         for_object = [part is not None for part in (self.model, self.positive, self.negative)]
         if any(for_object) and not all(for_object):
-            raise UsageError("--object, --positive and --negative go together: give all three")
+            raise UsageError(
+                f"{option('object')}, {option('positive')} and {option('negative')} go together: give all three"
+            )
         if (self.groups is not None) + self.classes + any(for_object) > 1:
-            raise UsageError("accuracy has one source: give only one of --groups, --classes and --object")
+            sources = f"{option('groups')}, {option('classes')} and {option('object')}"
+            raise UsageError(f"accuracy has one source: give only one of {sources}")
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class Study:
     pool: Pool
     storage: Storage
     speed: Speed | None
-    yardstick: Yardstick | None
+    evaluator: Evaluator | None
     notes: list[str]
 
     def trial(self, settings: Settings, effort: Effort, score: Score | None = None) -> Trial:
@@ -89,66 +94,64 @@ class Study:
 
 
 def stored_recipe(store: Store) -> Recipe:
-    with store.reading() as catalogue:
-        recipe, (pictures, _) = load_recipe(catalogue), catalogue.totals()
-    if recipe is None or not pictures:
-        raise CbirError(f"the index in {store.folder} is empty: add pictures with `cbir index FOLDER`")
-    return recipe
+    if not store.catalogue.totals()[0]:
+        raise empty_index(store)
+    return require_recipe(store)
 
 
 @contextlib.contextmanager
 def open_study(
-    store: Store, loosest: Sequence[Settings], evidence: Evidence, labour: Labour, images: int | None = None
+    store: Store,
+    loosest: Sequence[Settings],
+    evidence: Evidence,
+    reader: BatchReader,
+    images: int | None = None,
+    as_copy: bool = False,
 ) -> Iterator[Study]:
     """`loosest` has the loosest settings for each measure and sampler. Queries are extracted with the first."""
     stored = stored_recipe(store)
-    with store.reading() as catalogue:
-        entries = catalogue.entries()
+    entries = store.catalogue.entries()
     everything = [entry.path for entry in entries]
-    labels = Labels.from_table(os.fspath(evidence.groups)) if evidence.groups is not None else None
+    labels = Labels.from_table(as_path(evidence.groups)) if evidence.groups is not None else None
     labels = Labels.from_folders(everything) if evidence.classes else labels
-    recipes = _recipes(stored, loosest, everything, labour)
+    recipes = _recipes(stored, loosest, everything, reader)
     paths = labels.sample(everything, evidence.sample) if labels else _sample(everything, evidence.sample)
-    pool = Pool([path for path in paths if os.path.exists(path)], recipes, labour)
-    storage = Storage(store, stored.settings, entries, pool, max(images or 0, len(entries)))
-    with (
-        contextlib.closing(storage.sizer),
-        one_thread(),
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as tmp,
-    ):
+    pool = Pool([path for path in paths if os.path.exists(path)], recipes, reader)
+    storage = Storage(store, entries, pool, max(images or 0, len(entries)), as_copy)
+    with contextlib.closing(storage.model), one_thread(), scratch_folder() as scratch:
         if not pool.paths:
             yield Study(pool, storage, None, None, ["The pictures are offline, so only bytes could be measured."])
             return
-        yardstick = _yardstick(evidence, labels, pool, labour)
-        notes = [f"Accuracy is {yardstick.description}; ± is one standard error."]
+        evaluator = _evaluator(evidence, labels, pool, reader)
+        notes = [f"Accuracy is {evaluator.description}; ± is one standard error."]
         if len(pool.paths) < storage.pictures:
             notes.append(
                 f"It comes from a sample of {len(pool.paths):,} pictures; among {storage.pictures:,} it will be lower."
             )
-        yield Study(pool, storage, Speed(pool, storage, Path(tmp)), yardstick, notes)
+        yield Study(pool, storage, Speed(pool, storage, scratch), evaluator, notes)
 
 
 def _sample(paths: Sequence[str], most: int) -> list[str]:
     return sorted(sorted(paths, key=shuffled)[:most])
 
 
-def _recipes(stored: Recipe, loosest: Sequence[Settings], paths: Sequence[str], labour: Labour) -> list[Recipe]:
+def _recipes(stored: Recipe, loosest: Sequence[Settings], paths: Sequence[str], reader: BatchReader) -> list[Recipe]:
     """The index's vocabulary and statistics serve wherever they can. Another measure learns its own."""
     statistics = {stored.settings.saliency: stored.statistics}
     for settings in loosest:
         check_stored_settings(settings)
     for settings in loosest:
         if settings.saliency not in statistics:
-            learnt = learn_recipe(replace(settings, vocabulary="shipped"), paths, labour.workers, labour.progress)
+            learnt = learn_recipe(replace(settings, vocabulary="shipped"), paths, reader)
             statistics[settings.saliency] = learnt.statistics
     return [Recipe(settings, stored.vocabulary, statistics[settings.saliency]) for settings in loosest]
 
 
-def _yardstick(evidence: Evidence, labels: Labels | None, pool: Pool, labour: Labour) -> Yardstick:
+def _evaluator(evidence: Evidence, labels: Labels | None, pool: Pool, reader: BatchReader) -> Evaluator:
     if evidence.model and evidence.positive is not None and evidence.negative is not None:
         positives, negatives = (
-            Pool(_sample(list_files([folder]), evidence.sample), pool.recipes, labour)
+            Pool(_sample(list_files([folder]), evidence.sample), pool.recipes, reader)
             for folder in (evidence.positive, evidence.negative)
         )
         return ObjectVotes(evidence.model, positives, negatives)
-    return Labelled(pool, labels, evidence.queries, labour) if labels else Proxy(pool, evidence.queries, labour)
+    return Labelled(pool, labels, evidence.queries, reader) if labels else Proxy(pool, evidence.queries, reader)

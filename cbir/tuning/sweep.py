@@ -7,12 +7,12 @@ from typing import Any
 
 from cbir.core.errors import CbirError, UsageError
 from cbir.core.progress import tracked
-from cbir.core.settings import Effort, Settings
+from cbir.core.settings import Settings
 from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import get_measure
 from cbir.store.folder import Store
-from cbir.tuning.pool import Labour
 from cbir.tuning.study import Evidence, Study, Trial, open_study, stored_recipe
+from cbir.workers.batch import BatchReader
 
 THRESHOLDS = tuple(step / 10 for step in range(10))
 _MOST_ROWS = 2000
@@ -50,12 +50,11 @@ def sweep(
     measures: Sequence[str],
     samplers: Sequence[str],
     evidence: Evidence,
-    labour: Labour,
+    reader: BatchReader,
 ) -> Sweep:
     """Every combination. An empty list stands for the index's own value."""
     stored = stored_recipe(store).settings
-    with store.reading() as catalogue:
-        effort = Effort(**catalogue.get("effort", {}))
+    effort = store.catalogue.state().effort
     caps = caps or [stored.max_features]
     loosest = replace(stored, threshold=0.0, max_features=0 if 0 in caps else max(caps))
     variants = [
@@ -72,26 +71,26 @@ def sweep(
         for threshold in sorted(set(thresholds or THRESHOLDS))
     ]
     uniform = _with_measure(replace(loosest, sampling="weighted"), "uniform", is_named=True)
-    with open_study(store, list(dict.fromkeys([*variants, uniform])), evidence, labour) as study:
-        speed, yardstick = study.speed, study.yardstick
-        if not (speed and yardstick):
+    with open_study(store, list(dict.fromkeys([*variants, uniform])), evidence, reader) as study:
+        speed, evaluator = study.speed, study.evaluator
+        if not (speed and evaluator):
             raise CbirError("a sweep reads the pictures, and they are offline: connect their drive")
         trials = [
             replace(
-                study.trial(settings, effort, yardstick.score(settings, effort)),
+                study.trial(settings, effort, evaluator.score(settings, effort)),
                 query_ms=speed.query_ms(settings, effort),
                 index_ms=speed.index_ms(settings),
             )
-            for settings in tracked(grid, len(grid), "Measuring", labour.progress)
+            for settings in tracked(grid, len(grid), "Measuring", reader.progress)
         ]
         equals = [_with_as_many_features(study, uniform, trial.settings) for trial in trials]
         baselines = {
-            settings: study.trial(settings, effort, yardstick.score(settings, effort))
-            for settings in tracked(dict.fromkeys(equals), len(set(equals)), "Measuring uniform", labour.progress)
+            settings: study.trial(settings, effort, evaluator.score(settings, effort))
+            for settings in tracked(dict.fromkeys(equals), len(set(equals)), "Measuring uniform", reader.progress)
         }
     rows = [SweepRow(trial, baselines[settings]) for trial, settings in zip(trials, equals, strict=True)]
     estimated = ["features"] * (len(study.pool.paths) < study.storage.pictures) + ["bytes", "query_ms", "index_ms"]
-    estimated += ["accuracy"] * (yardstick.is_sampled or "features" in estimated)
+    estimated += ["accuracy"] * (evaluator.is_sampled or "features" in estimated)
     note = "~ marks an estimate. Times are CPU time on one core of this machine, from a sample of the pictures."
     return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note])
 

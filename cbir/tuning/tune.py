@@ -11,14 +11,15 @@ import numpy as np
 
 from cbir.core.budget import Budget, limits_text
 from cbir.core.errors import BudgetError, CbirError, UsageError
+from cbir.core.interface import option
 from cbir.core.progress import Progress, tracked
 from cbir.core.settings import Effort, Settings
 from cbir.store.folder import Store
+from cbir.tuning.evaluators import Score
 from cbir.tuning.metrics import Accuracy
-from cbir.tuning.pool import Labour
-from cbir.tuning.probe import program_bytes
 from cbir.tuning.study import Evidence, Study, Trial, open_study, stored_recipe
-from cbir.tuning.yardsticks import Score
+from cbir.tuning.usage import program_bytes
+from cbir.workers.batch import BatchReader
 
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
@@ -62,25 +63,34 @@ class Plan:
         }
 
 
-def tune(store: Store, budget: Budget, min_accuracy: float | str | None, evidence: Evidence, labour: Labour) -> Plan:
-    """`min_accuracy` is in the yardstick's own unit, or a share of the loosest setting's, such as "98%"."""
-    with store.reading() as catalogue:
-        effort, earlier = Effort(**catalogue.get("effort", {})), catalogue.get("budget")
-    if budget == Budget() and min_accuracy is None and earlier:
-        budget = Budget(**earlier)
+def tune(
+    store: Store,
+    budget: Budget,
+    min_accuracy: float | str | None,
+    evidence: Evidence,
+    reader: BatchReader,
+    as_copy: bool,
+) -> Plan:
+    """`min_accuracy` is in the evaluator's own unit, or a share of the loosest setting's, such as "98%"."""
+    state = store.catalogue.state()
+    if budget == Budget() and min_accuracy is None and state.budget:
+        budget = state.budget
     if not budget.limits and min_accuracy is None:
-        raise UsageError("say what to tune to: --max-storage, --max-memory, --max-query-ms, --device or --min-accuracy")
+        limits = ", ".join(map(option, ("max_storage", "max_memory", "max_query_ms", "device")))
+        raise UsageError(f"say what to tune to: {limits} or {option('min_accuracy')}")
     target = None if min_accuracy is None else _parse_accuracy(min_accuracy)
     stored = stored_recipe(store).settings
     ceiling = stored.max_features and max(stored.max_features, Settings().max_features)
     loosest = replace(stored, threshold=0.0, max_features=ceiling)
-    with open_study(store, [loosest], evidence, labour, budget.images) as study:
+    with open_study(store, [loosest], evidence, reader, budget.images, as_copy) as study:
         if not study.speed and (target or budget.limits.keys() != {"max_storage"}):
-            raise CbirError("the pictures are offline, and only --max-storage can do without them: connect their drive")
-        search = _Search(study, budget, loosest if study.speed else stored, stored, labour.progress)
+            raise CbirError(
+                f"the pictures are offline, and only {option('max_storage')} can do without them: connect their drive"
+            )
+        search = _Search(study, budget, loosest if study.speed else stored, stored, reader.progress)
         search.refuse_if_impossible()
         choice = search.smallest_keeping(*target) if target else search.most_accurate()
-        current = search.trial(stored, effort)
+        current = search.trial(stored, state.effort)
         tried = search.tried()
         frontier = _frontier(choice, tried)
         startup_ms = study.speed.usage.startup_ms * budget.slowdown if study.speed else None
@@ -96,7 +106,9 @@ def _parse_accuracy(text: float | str) -> tuple[float, bool]:
     except ValueError:
         value = math.nan
     if not 0 < value < math.inf:
-        raise UsageError(f"--min-accuracy is {text!r}: give a score such as 3.8, or a share of the best such as 98%")
+        raise UsageError(
+            f"{option('min_accuracy')} is {text!r}: give a score such as 3.8, or a share of the best such as 98%"
+        )
     return (value / 100, True) if written.endswith("%") else (value, False)
 
 
@@ -111,7 +123,7 @@ class _Search:
         )
         self._ceiling = loosest.max_features or max(study.storage.most_features(), 1)
         self._caps = range(min(_LEAST_CAP, self._ceiling), self._ceiling + 1)
-        self._thresholds = sorted({*_THRESHOLDS, stored.threshold}) if study.yardstick else [stored.threshold]
+        self._thresholds = sorted({*_THRESHOLDS, stored.threshold}) if study.evaluator else [stored.threshold]
         self._efforts = EFFORTS if budget.max_query_ms else EFFORTS[:1]
         self._scores: dict[tuple[Settings, Effort], Score | None] = {}
 
@@ -216,8 +228,8 @@ class _Search:
 
     def _score(self, settings: Settings, effort: Effort) -> Score | None:
         if (settings, effort) not in self._scores:
-            yardstick = self._study.yardstick
-            self._scores[settings, effort] = yardstick.score(settings, effort) if yardstick else None
+            evaluator = self._study.evaluator
+            self._scores[settings, effort] = evaluator.score(settings, effort) if evaluator else None
         return self._scores[settings, effort]
 
     def _accuracy(self, settings: Settings, effort: Effort) -> float:

@@ -30,24 +30,30 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
-    """By default: this machine alone, with no token."""
-
+    token: str | None
     names: frozenset[str] = frozenset({"localhost"})
     """The host names that requests may use."""
-    token: str | None = None
     any_address: bool = False
     """Whether a request may name any IP address. Unlike a name, another site cannot make one its own."""
 
     @classmethod
-    def at(cls, address: str, names: Sequence[str] = (), token: str | None = None, host: str = "localhost") -> Self:
-        """For a server on this IP address, which `host` led to. If others could reach it, it gets a token."""
+    def at(
+        cls,
+        address: str,
+        names: Sequence[str] = (),
+        token: str | None = None,
+        host: str = "localhost",
+        no_token: bool = False,
+    ) -> Self:
+        """For a server on this IP address, which `host` led to. Loopback needs a token too: it has other users."""
         if token is not None and not re.fullmatch(r"[A-Za-z0-9._~+/=-]{8,}", token):
             raise UsageError("the token is too short or odd: give 8 or more letters, digits or any of . _ ~ + / = -")
         exposed = not ipaddress.ip_address(address).is_loopback
         own = [name := socket.gethostname(), f"{name}.local"] if exposed else []
-        if exposed or names:  # another name for loopback means a proxy
-            token = token or secrets.token_urlsafe(24)
-        return cls(frozenset(name.lower() for name in ("localhost", host, *own, *names)), token, exposed)
+        if no_token and (exposed or names):  # another name for loopback means a proxy
+            raise UsageError("--no-token would show the pictures to the whole network: leave it out, or use loopback")
+        token = None if no_token else token or secrets.token_urlsafe(24)
+        return cls(token, frozenset(name.lower() for name in ("localhost", host, *own, *names)), exposed)
 
     def allows_host(self, header: str) -> bool:
         host = re.sub(r":\d+$", "", header).lower()

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
@@ -18,7 +17,7 @@ from cbir.api.index import Index
 from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
 from cbir.web.access import Access, Guard
 from cbir.web.routes import Json, router
-from cbir.workers.pool import core_count
+from cbir.workers.threads import core_count
 
 _STATIC = Path(__file__).parent / "static"
 _SHARED_STYLE = Path(__file__).parents[1] / "report" / "templates" / "base.css"
@@ -26,7 +25,7 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-
 _STATUSES = {UsageError: 400, PictureError: 404, IndexBusyError: 503, DamagedIndexError: 500, CbirError: 409}
 
 
-def create_app(index: Index, access: Access | None = None) -> FastAPI:
+def create_app(index: Index, access: Access) -> FastAPI:
     app = FastAPIOffline(
         title="cbir",
         version=metadata.version("cbir"),
@@ -37,7 +36,7 @@ def create_app(index: Index, access: Access | None = None) -> FastAPI:
     )
     app.state.index = index
     app.include_router(router)
-    app.add_middleware(Guard, access=access or Access())
+    app.add_middleware(Guard, access=access)
     for failure in (CbirError, HTTPException, RequestValidationError):
         app.add_exception_handler(failure, _explain)
 
@@ -56,13 +55,8 @@ def create_app(index: Index, access: Access | None = None) -> FastAPI:
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with ThreadPoolExecutor(max(2, core_count())) as app.state.workers:
-        app.state.workers.submit(_warm_up, app.state.index)
+        app.state.workers.submit(app.state.index.searcher.warm_up)  # a real query reports whatever fails here
         yield
-
-
-def _warm_up(index: Index) -> None:
-    """Load the kernels while the user opens the page. A real query reports whatever fails here."""
-    index.query(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
 
 
 async def _explain(request: Request, error: Exception) -> Json:

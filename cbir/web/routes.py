@@ -2,18 +2,20 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, File, HTTPException, Path, Query, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 
 from cbir.api.index import Index
 from cbir.core.errors import PictureError
-from cbir.media.images import Source, file_digest
+from cbir.media.files import has_content
+from cbir.media.images import Source
 from cbir.report.thumbnails import THUMBNAIL_SIZE, data_url, thumbnail
-from cbir.store.catalogue import Entry
+from cbir.store.rows import LARGEST_ID, Entry
 from cbir.web import schemas
 from cbir.web.access import MAX_UPLOAD_BYTES
 from cbir.web.thresholds import threshold_preview
@@ -23,9 +25,7 @@ T = TypeVar("T")
 PREVIEW_SIZE = 1000
 """A quarter of a 12-megapixel photo, which a JPEG decodes to directly."""
 
-_LARGEST_ID = 2**63 - 1
-
-Id = Annotated[int, Path(ge=0, le=_LARGEST_ID)]
+Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
 Upload = Annotated[UploadFile, File(description=f"A picture of at most {MAX_UPLOAD_BYTES // 10**6} MB.")]
 Options = Annotated[schemas.SearchOptions, Query()]
 
@@ -43,7 +43,8 @@ class Json(Response):
 
 @router.post("/query", tags=["Search"], response_model=schemas.Answer)
 async def search_with_an_upload(request: Request, image: Upload, options: Options) -> Response:
-    """The JSON of `cbir query --json`."""
+    """The JSON of `cbir query --json`. Its options may also be fields of the form."""
+    options = await _with_form_fields(request, options)
     return await _with_upload(request, image, lambda index, data: _search(index, data, image.filename, options))
 
 
@@ -62,7 +63,7 @@ def describe_the_index(request: Request) -> Response:
 @router.get("/pictures", tags=["Collection"], response_model=schemas.Pictures)
 def list_pictures(
     request: Request,
-    after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
+    after: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 60,
 ) -> Response:
     """The pictures whose ids are above `after`, in the order they were added."""
@@ -120,6 +121,18 @@ async def features_of_an_indexed_picture(request: Request, id: Id) -> Response:
     return await _with_file(request, id, threshold_preview)
 
 
+async def _with_form_fields(request: Request, options: schemas.SearchOptions) -> schemas.SearchOptions:
+    fields = [(name, value) for name, value in (await request.form()).multi_items() if name != "image"]
+    given = [*request.query_params.multi_items(), *fields]
+    for name, value in fields:
+        if any(other != value for key, other in given if key == name):
+            raise HTTPException(422, f"{name} is given twice, with different values: give it once")
+    try:
+        return schemas.SearchOptions.model_validate(dict(given)) if fields else options
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+
+
 def _search(index: Index, source: Source, name: str | None, options: schemas.SearchOptions) -> dict[str, Any]:
     answer = index.query(source, box=options.edges(), **options.model_dump(exclude={"box", "matches"}))
     content = replace(answer, query=name).to_dict()
@@ -139,6 +152,8 @@ async def _on_a_worker(request: Request, job: Callable[[], T]) -> T:
 
 
 async def _with_upload(request: Request, image: UploadFile, job: Callable[[Index, bytes], Any]) -> Response:
+    if len((await request.form()).getlist("image")) > 1:
+        raise HTTPException(422, "the form has several images: send one in each request")
     try:
         return await _on_a_worker(request, lambda: Json(job(_index(request), image.file.read())))
     except PictureError as error:
@@ -159,11 +174,10 @@ def _entry(index: Index, id_: int) -> Entry:
 def _unchanged_path(entry: Entry) -> str:
     """Whatever else now lies at an indexed path is not an indexed picture."""
     try:
-        status = os.stat(entry.path)
-    except OSError as error:
-        raise HTTPException(404, f"{entry.path} is offline ({error.strerror}): connect its drive") from None
-    touched = status.st_mtime_ns != entry.stat.modified
-    if status.st_size != entry.stat.bytes or (touched and file_digest(entry.path) != entry.digest):
+        is_unchanged = has_content(entry.path, entry.stat, entry.digest)
+    except PictureError as error:
+        raise HTTPException(404, f"{entry.path} is offline ({error.reason}): connect its drive") from None
+    if not is_unchanged:
         raise HTTPException(409, f"{entry.path} has changed since it was indexed: run `cbir index`")
     return entry.path
 

@@ -12,16 +12,22 @@ from cbir.api.index import Index
 from cbir.core.errors import CbirError
 from cbir.web.access import Access
 from cbir.web.app import create_app
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 
 
 def serve(
-    index: Index, host: str, port: int, names: Sequence[str], token: str | None, ready: Callable[[str], None]
+    index: Index,
+    host: str,
+    port: int,
+    names: Sequence[str],
+    token: str | None,
+    no_token: bool,
+    ready: Callable[[str], None],
 ) -> None:
-    """Answer until interrupted. `ready` is given the address to open, with the token if one is needed."""
+    """Answer until interrupted. `ready` is given the address to open, with the token."""
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        access = Access.at(address, names, token, host)
+        access = Access.at(address, names, token, host, no_token)
         app = create_app(index, access)
         config = uvicorn.Config(
             app, log_level="error", ws="none", proxy_headers=False, timeout_keep_alive=75, timeout_graceful_shutdown=5

@@ -13,8 +13,9 @@ from importlib import metadata
 from typing import Any
 
 from cbir.core.errors import CbirError, PictureUnavailableError, UsageError, missing_extra
-from cbir.workers import pool as workers
-from cbir.workers.pool import BatchLostError, Executor, hung, run_batch
+from cbir.core.interface import option
+from cbir.workers import executor
+from cbir.workers.executor import BatchLostError, Executor, Job, run_batch, timed_out
 
 SECONDS_TO_CONNECT = 10.0
 SECONDS_WITHOUT_WORKERS = 30.0
@@ -27,11 +28,11 @@ def cluster_executor(job: Callable[[str], Any], address: str) -> Iterator[Execut
     try:
         from distributed import Client
     except ImportError:
-        raise CbirError(missing_extra("cluster", "--scheduler")) from None
+        raise CbirError(missing_extra("cluster", option("scheduler"))) from None
     try:
         client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
     except ValueError as error:
-        raise UsageError(f"--scheduler is {address!r} ({error}): write it like tcp://HOST:8786") from None
+        raise UsageError(f"{option('scheduler')} is {address!r} ({error}): write it like tcp://HOST:8786") from None
     except (OSError, TypeError, RuntimeError) as error:
         raise CbirError(
             f"no Dask scheduler answers at {address} ({str(error).splitlines()[0]}): "
@@ -46,7 +47,7 @@ class _ClusterExecutor:
         self._client, self._address = client, address
         self.slots = self._threads()
         # A task's result, unlike scattered data, is made again when the workers that held it die.
-        self._job = client.submit(bytes, pickle.dumps(job), pure=False)
+        self._job = client.submit(bytes, Job.pack(job), pure=False)
 
     def submit(self, paths: Sequence[str]) -> Callable[[], list[Any]]:
         self.slots = self._threads()  # workers come and go
@@ -54,7 +55,7 @@ class _ClusterExecutor:
         files = pickle.dumps([(path, _size(path)) for path in paths])
         with self._explained():
             future = self._client.submit(
-                _run_on_worker, self._job, files, _version(), workers.SECONDS_A_FILE, pure=False
+                _run_on_worker, self._job, files, _version(), executor.SECONDS_A_BATCH, pure=False
             )
         return functools.partial(self._wait, future)
 
@@ -136,7 +137,7 @@ def _run_on_worker(pickled_job: bytes, files: bytes, version: str, seconds: floa
     try:
         return pickle.dumps(outcomes.result(seconds))
     except TimeoutError:
-        raise hung() from None
+        raise timed_out(seconds) from None
 
 
 @functools.lru_cache(maxsize=1)
@@ -144,4 +145,4 @@ def _unpickled(job: bytes) -> Callable[[str], Any]:
     import cv2
 
     cv2.setNumThreads(1)  # Dask gives each core a task
-    return pickle.loads(job)
+    return Job.unpack(job)

@@ -9,21 +9,22 @@ from unittest import mock
 
 import numpy as np
 
-from cbir.core.progress import silent
 from cbir.core.settings import Effort, Settings
-from cbir.describe import appearance, extraction
+from cbir.describe import extraction
+from cbir.describe.descriptors import colour, texture
 from cbir.describe.recipe import Recipe
 from cbir.describe.vocabulary import shipped_vocabulary
 from cbir.media.images import load_picture
 from cbir.search import ranking
 from cbir.tuning.metrics import average_precision, ns_score, precision_at
-from cbir.tuning.pool import Labour, Pool
-from cbir.workers.pool import Workers, one_thread
+from cbir.tuning.pool import Pool
+from cbir.workers.batch import BatchReader
+from cbir.workers.threads import one_thread
 from scripts.common import pictures, print_markdown
 from tests.support.datasets import groups
 
 RECIPE = Recipe(Settings(), shipped_vocabulary("sift"))
-NO_COLOUR, NO_TEXTURE = (appearance, "_COLOUR_POWER", 0.0), (appearance, "_TEXTURE_GAIN", 0.0)
+NO_COLOUR, NO_TEXTURE = (colour, "_POWER", 0.0), (texture, "_GAIN", 0.0)
 # A name, the constants to change, and the query's effort.
 VARIANTS = [
     ("everything", [], Effort()),
@@ -39,7 +40,7 @@ VARIANTS = [
 
 
 def prepare(name):
-    pool = Pool(pictures(name), [RECIPE], Labour(Workers(), silent))
+    pool = Pool(pictures(name), [RECIPE], BatchReader())
     group_by_path, queries = groups(name)
     group = np.unique([group_by_path[path] for path in pool.paths], return_inverse=True)[1]
     slots = [
@@ -48,13 +49,16 @@ def prepare(name):
     return pool, group, slots
 
 
-def describe(effort, path):
-    return extraction.extract_query(load_picture(path), RECIPE, effort)
+def describe(effort, words, path):
+    with mock.patch.object(extraction, "_WORDS_A_FEATURE", words):  # a worker has none of this process's changes
+        return extraction.extract_query(load_picture(path), RECIPE, effort)
 
 
 def halves(name, pool, group, slots, effort):
     ranker, scores = pool.ranker(RECIPE.settings), ([], [])
-    queries = Workers().map(partial(describe, effort), [pool.paths[slot] for slot in slots])
+    queries = BatchReader().results(
+        partial(describe, effort, extraction._WORDS_A_FEATURE), [pool.paths[slot] for slot in slots], ""
+    )
     for slot, (_, query) in zip(slots, queries, strict=True):
         order = ranker.slots(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)), effort.shortlist)
         others = group[order[order != slot]] == group[slot]

@@ -9,7 +9,7 @@ from PIL import Image
 
 import cbir
 from cbir.tuning.metrics import Accuracy
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 from scripts.benchmarks.baseline import Baseline
 from scripts.common import DATA, cpu_seconds, cpu_time, pictures, print_markdown, run_cbir, sift_seconds, unit_b
 from tests.support.copies import COPIES, has_texture, random_crop

@@ -20,7 +20,7 @@ from cbir.describe.extraction import extract
 from cbir.describe.recipe import Recipe
 from cbir.describe.vocabulary import shipped_vocabulary
 from cbir.media.images import load_picture
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 from scripts.common import DATA, cpu_seconds, cpu_time, print_markdown, unit_b
 from scripts.splits import OBJECTS, class_split, object_split
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import cbir
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 from scripts.common import DATA, cpu_seconds, pictures, print_markdown, unit_b
 from tests.support.datasets import groups
 

@@ -21,16 +21,18 @@ from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import MEASURES
 from cbir.describe.selection import select
 from cbir.indexing.learning import learn_recipe, learn_statistics
+from cbir.indexing.writer import Writer
 from cbir.media.images import load_picture
-from cbir.store.catalogue import NewPicture
 from cbir.store.recipes import save_recipe
+from cbir.store.rows import NewPicture
 from cbir.tuning.metrics import average_precision, ns_score, precision_at
-from cbir.workers.pool import Workers, one_thread
+from cbir.workers.batch import BatchReader
+from cbir.workers.threads import one_thread
 from scripts.common import DATA, cpu_seconds, cpu_time, pictures, print_markdown, unit_b
 from tests.support.datasets import groups, retrieval_scores, searcher
 from tests.support.matching import PAIRS, correct_matches, opencv_features, our_features
 
-ONE_WORKER = Workers(1)
+ONE_WORKER = BatchReader(1)
 CAPS = 512, 128
 
 
@@ -113,19 +115,16 @@ def recipe_for(settings, name):
 
 def empty_index(folder, recipe):
     index = cbir.Index.create(folder, recipe.settings)
-    with index.store.writing() as catalogue:
-        save_recipe(catalogue, recipe)
+    save_recipe(index.store, recipe)
     return index
 
 
 def pruned_copy(index, folder, recipe):
     """What indexing with these stricter settings would give, without reading the pictures again."""
     copy = empty_index(folder, recipe)
-    with index.store.reading() as source, copy.store.writing() as target:
-        for entry, (_, record) in zip(source.entries(), source.records(), strict=True):
-            target.add([NewPicture(entry.path, entry.stat, entry.digest, pruned(record, recipe.settings))])
-    with copy.store.locked():
-        copy.store.postings.settle()
+    with copy.store.locked(), Writer(copy.store) as writer:
+        for entry, (_, record) in zip(index.pictures(), index.store.catalogue.records(), strict=True):
+            writer.put(NewPicture(entry.path, pruned(record, recipe.settings), entry.digest, entry.stat))
     return copy
 
 

@@ -16,8 +16,10 @@ import time
 from pathlib import Path
 
 import cbir
-from cbir.store.catalogue import NewPicture, Stat
-from cbir.tuning.padding import stand_ins
+from cbir.media.files import Stat
+from cbir.store.catalogue import Edits
+from cbir.store.rows import NewPicture
+from cbir.tuning.stand_ins import stand_ins
 from scripts.common import DATA, cpu_time, least, pictures, print_markdown, run_cbir, unit_b
 from tests.support.datasets import retrieval_scores, searcher
 
@@ -41,9 +43,8 @@ def grow(index, records, root, count):
         new = []
         for number, record in part:
             (file := folder / f"IMG_{number:07}.jpg").touch()
-            new.append(NewPicture(str(file), Stat(0, file.stat().st_mtime_ns), os.urandom(16), record))
-        with index.store.writing() as catalogue:
-            catalogue.add(new)
+            new.append(NewPicture(str(file), record, os.urandom(16), Stat.of(file.stat())))
+        index.store.catalogue.commit(Edits(added=new))
 
 
 def bare_walk(folder):
@@ -86,8 +87,7 @@ def among_distractors(scratch, size):
 
     report("real photos")
     unrelated = [entry.id for entry in index.pictures() if "ukbench" not in entry.path and "holidays" not in entry.path]
-    with index.store.reading() as catalogue:
-        records = list(catalogue.records_by_id(unrelated).values())
+    records = list(index.store.catalogue.records_by_id(unrelated).values())
     (root := scratch / "distractors").mkdir()
     grow(index, records, root, max(size, len(index)))
     index.add(root)
@@ -114,8 +114,7 @@ def main():
         (root := scratch / "stand-ins").mkdir()
         index = cbir.Index.create(scratch / "index")
         index.add(DATA / "ukbench/images", root)
-        with index.store.reading() as catalogue:
-            records = [record for _, record in catalogue.records()]
+        records = [record for _, record in index.store.catalogue.records()]
         for size in sizes:
             grow(index, records, root, size)
             columns.append(measure(index, root, additions))

@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from cbir.describe.appearance import describe_appearance
-from cbir.describe.extraction import choose_features, extract_query
+from cbir.describe.descriptors import DEFAULT_DESCRIPTORS, describe_globally
+from cbir.describe.extraction import choose_features, extract_query, read_file
 from cbir.describe.features import sift
 from cbir.describe.saliency.gbvs import gbvs_map
-from cbir.indexing.ingest import read_file
-from cbir.media.images import file_digest, load_picture
+from cbir.media.files import file_digest
+from cbir.media.images import load_picture
 from cbir.search.ranking import Ranker
 from cbir.store.segment import Segment
 from scripts.common import DATA, cpu_seconds, cpu_time, least, pictures, print_markdown, run, run_cbir, unit_b
@@ -46,10 +46,9 @@ def stages(index):
     chosen = [choose_features(picture.pixels, view.recipe.settings) for picture in loaded]
     descriptors = [selection.describe()[0] for selection in chosen]
     features = np.mean([len(rows) for rows in descriptors])
-    with index.store.reading() as catalogue:
-        records = dict(catalogue.records())
+    records = dict(index.store.catalogue.records())
     ranker = Ranker(view.snapshot, view.recipe, lambda slots: {s: records[view.snapshot.ids[s]] for s in slots})
-    queries = [extract_query(picture, view.recipe, view.effort) for picture in loaded]
+    queries = [extract_query(picture, view.recipe, view.state.effort) for picture in loaded]
     pyramid = 640 * 480 * 4 * 6 * 4 / 3
     rows = [
         ("decode and hash", lambda p: (load_picture(p), file_digest(p)), paths, cpu_time(bare_decode, paths)),
@@ -57,15 +56,22 @@ def stages(index):
         ("GBVS", lambda p: gbvs_map(p.pixels), loaded, traffic(pixel_bytes)),
         ("descriptors", lambda s: s.describe(), chosen, traffic(features * (13**2 + 18**2) * 16)),
         ("words and signatures", view.recipe.vocabulary.encode, descriptors, traffic(features * 65_536 / 2)),
-        ("appearance", lambda s: describe_appearance(s.candidates.pixels, s.candidates.gbvs), chosen, traffic(1.5e6)),
-        ("query: features", lambda p: extract_query(p, view.recipe, view.effort), loaded, None),
-        ("query: search to verified ranks", lambda q: ranker.rank(q, 10, view.effort.shortlist), queries, None),
+        (
+            "colour and texture",
+            lambda s: describe_globally(s.candidates.pixels, s.candidates.gbvs, DEFAULT_DESCRIPTORS),
+            chosen,
+            traffic(1.5e6),
+        ),
+        ("query: features", lambda p: extract_query(p, view.recipe, view.state.effort), loaded, None),
+        ("query: search to verified ranks", lambda q: ranker.rank(q, 10, view.state.effort.shortlist), queries, None),
     ]
     table = [
         (name, in_b(least(lambda j=job, i=items: cpu_time(j, i))), floor and in_b(floor))
         for name, job, items, floor in rows
     ]
-    segment = cpu_time(lambda _: Segment.build(records.items(), view.snapshot.words), [0]) / len(records)
+    segment = cpu_time(
+        lambda _: Segment.build(records.items(), view.snapshot.words, view.state.encoding.dimensions), [0]
+    ) / len(records)
     table.insert(
         6, ("its share of a segment", in_b(segment), in_b(traffic(16 * features * len(records)) / len(records)))
     )

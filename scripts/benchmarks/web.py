@@ -19,7 +19,7 @@ from PIL import Image
 
 import cbir
 from cbir.web.routes import PREVIEW_SIZE
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 from scripts.common import cpu_time, pictures, print_markdown, unit_b
 from tests.support.serving import served
 
@@ -107,7 +107,7 @@ def first_screen(folder):
     index = cbir.Index.create(folder / "index")
     index.add(folder)
     full = cpu_time(lambda entry: Image.open(entry.path).load(), index.pictures())
-    with served(index.folder) as server:
+    with served(index.folder, "--no-token") as server:
         client = Client(*server)
         client.send("GET", "/api/pictures/2/query")
         started = client.server_seconds()
@@ -134,7 +134,7 @@ def main():
         index.add(*collection)
         forms = list(map(as_form, paths))
         expected = [json.loads(json.dumps(index.query(path).to_dict()))["results"] for path in paths]
-        with served(index.folder) as server:
+        with served(index.folder, "--no-token") as server:
             client = Client(*server)
             client.query(forms[0])
             rows = [*overhead(index, client, paths, forms), *load(client, forms, expected, arguments.requests)]

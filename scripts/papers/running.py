@@ -9,7 +9,7 @@ from cbir.core.errors import CbirError
 from cbir.core.settings import Settings
 from cbir.describe.recipe import check_settings
 from cbir.report.plots import to_png
-from cbir.workers.pool import one_thread
+from cbir.workers.threads import one_thread
 from scripts.common import DATA
 
 

@@ -20,7 +20,7 @@ from cbir.describe.selection import survives
 from cbir.indexing.learning import learn_statistics
 from cbir.media.images import load_picture
 from cbir.report.plots import COLOURS, panels
-from cbir.workers.pool import Workers
+from cbir.workers.batch import BatchReader
 from scripts.common import cpu_time, print_markdown
 from scripts.papers.running import parser_for, run, save_figure, save_results, show_photo
 from scripts.splits import OBJECTS, object_split
@@ -75,7 +75,7 @@ def study(name, settings, quick):
     statistics = None
     if get_measure(settings.saliency).learning:
         labels = dict.fromkeys(split.positives, name) | dict.fromkeys(split.negatives, "other")
-        statistics = learn_statistics(settings, list(labels), Workers(1), labels=labels)
+        statistics = learn_statistics(settings, list(labels), BatchReader(1), labels=labels)
     everything = replace(settings, saliency="uniform")
     on = Features.of((load_picture(path, box=box) for path in split.positives for box in split.boxes[path]), everything)
     off = Features.of(map(load_picture, split.negatives), everything)

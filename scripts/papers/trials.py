@@ -13,7 +13,7 @@ from cbir.describe.saliency import get_measure, salience
 from cbir.describe.selection import select
 from cbir.indexing.learning import learn_statistics
 from cbir.media.images import load_picture
-from cbir.workers.pool import Workers
+from cbir.workers.batch import BatchReader
 
 ALL = 4096
 """Every patch of the finest grid."""
@@ -35,7 +35,7 @@ class Channel:
 
     def __init__(self, settings, labels, trials, statistics_pictures=None):
         self.settings = replace(settings, saliency="uniform", max_features=0)
-        self.words = learn_statistics(self.settings, list(labels), Workers(1))
+        self.words = learn_statistics(self.settings, list(labels), BatchReader(1))
         learnings = {t.saliency: learning for t in trials if (learning := get_measure(t.saliency).learning)}
         sample = np.random.default_rng(settings.seed).permutation(list(labels))[:statistics_pictures].tolist()
         size = len(self.words["codebook"])

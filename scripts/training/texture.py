@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from cbir.core.arrays import pack_arrays
-from cbir.describe.appearance import train_texture_model
+from cbir.describe.descriptors.texture import train_texture_model
 from cbir.media.images import load_picture
 from scripts.common import CHECKOUT
 

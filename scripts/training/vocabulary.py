@@ -16,7 +16,7 @@ from cbir.describe.extraction import choose_features
 from cbir.describe.features import EXTRACTORS
 from cbir.describe.vocabulary import train_vocabulary
 from cbir.media.images import load_picture
-from cbir.workers.pool import Workers
+from cbir.workers.batch import BatchReader
 
 PACKAGE_DATA = Path(__file__).parents[2] / "cbir" / "data"
 
@@ -37,7 +37,9 @@ def main():
     settings = Settings(features=arguments.features, saliency="uniform", max_features=arguments.per_picture)
     job = partial(sample_descriptors, settings)
     job(paths[0])
-    descriptors = np.concatenate([sample for _, sample in Workers(arguments.workers).map(job, paths)])
+    descriptors = np.concatenate(
+        [sample for _, sample in BatchReader(arguments.workers).results(job, paths, "Sampling")]
+    )
     vocabulary = train_vocabulary(descriptors)
     target = PACKAGE_DATA / f"{arguments.features}.npz"
     target.write_bytes(vocabulary.to_bytes())

@@ -48,8 +48,7 @@ def test_it_shows_what_the_index_keeps_and_learns_what_the_index_lacks(cli, tmp_
     paint(tmp_path / "set", range(8))
     settings = ["--features", "color:24", "--saliency", "contextual", "--sampling", "sequential", "--threshold", 0.5]
     assert cli("index", "set", *settings).status == 0
-    with cbir.Index.open().store.reading() as catalogue:
-        stored = len(next(catalogue.records())[1].features)
+    stored = len(next(cbir.Index.open().store.catalogue.records())[1].features)
     panels = cli("show", "set/0.jpg", "--saliency", "contextual,contextual-location,gbvs", "--json").json["panels"]
     assert panels[0]["kept"] == stored < 512
     assert len({panel["kept"] for panel in panels}) == 3

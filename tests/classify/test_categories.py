@@ -10,8 +10,8 @@ from PIL import Image
 import cbir
 from cbir.classify import labelled
 from cbir.classify.histograms import FULL_COUNT, CategoryRecipe, count_words, to_histogram
+from cbir.core import trust
 from cbir.describe.extraction import choose_features
-from cbir.describe.saliency import custom
 from tests.support.lessons import save_striped, striped
 
 DIRECTIONS = {"flat": 90, "slanted": 45, "upright": 0}
@@ -152,7 +152,7 @@ def test_a_users_measure_runs_only_when_it_is_named(index, cli, tmp_path, monkey
     (tmp_path / "rightward.py").write_text("def score(candidates):\n    return candidates.keypoints.xy[:, 0]")
     measure = ("--saliency", "rightward:score")
     assert cli("category", "train", "own", "classes", *QUICK, "--max-features", 100, *measure).status == 0
-    monkeypatch.setattr(custom, "_trusted", set())
+    monkeypatch.setattr(trust, "_trusted", set())
     assert "name it with --saliency rightward:score" in cli("category", "predict", "own", "new").err
     assert all_right(cli("category", "predict", "own", "new", *measure, "--json").lines)
 

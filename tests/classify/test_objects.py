@@ -12,6 +12,7 @@ from cbir.classify.examples import read_boxes
 from cbir.classify.validation import area_under_curve
 from cbir.describe.extraction import choose_features
 from cbir.media.tables import Row
+from cbir.store.catalogue import Asset
 from tests.support import DATA, ENVIRONMENT, names, needs_shared_data, paint, painting, run_process
 from tests.support.datasets import pictures
 from tests.support.lessons import save_spotted, spotted, write_boxes
@@ -68,8 +69,7 @@ def test_find_needs_no_pictures_and_no_scikit_learn(index, tmp_path):
 def test_the_threshold_decides_which_features_count(index):
     model, vocabulary = index.objects.load("spots"), index.searcher.view().recipe.vocabulary
     best = index.objects.find("spots", top=1, threshold=0.4)[0]
-    with index.store.reading() as catalogue:
-        features = catalogue.records_by_id([best.id])[best.id].features
+    features = index.store.catalogue.records_by_id([best.id])[best.id].features
     for least, is_same in ((102, True), (106, False)):  # 0.4 of 255
         counted = features[features["saliency"] >= least]
         assert (best.score == pytest.approx(model.score(counted, vocabulary, 0.4), abs=1e-5)) == is_same
@@ -137,8 +137,7 @@ def test_a_model_survives_new_selection_but_not_new_features(index, cli):
 
 
 def test_a_model_of_a_later_format_is_refused(index):
-    with index.store.writing() as catalogue:
-        catalogue.put_asset("object", "spots", b"", {"format": 2})
+    index.store.catalogue.put_assets([Asset("object", "spots", b"", {"format": 2})])
     with pytest.raises(cbir.CbirError, match="upgrade cbir"):
         index.objects.find("spots")
 

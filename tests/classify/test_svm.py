@@ -11,7 +11,7 @@ from cbir.classify.regions import best_box, within
 from cbir.classify.svm import Kernel, Svm, fit_svm
 from cbir.classify.validation import Confusion, area_under_curve, held_out_folds
 from cbir.core.arrays import pack_arrays, unpack_arrays
-from cbir.core.records import pack_places
+from cbir.core.geometry import pack_geometry
 
 
 def shells(count, seed):
@@ -73,7 +73,7 @@ def test_confusion_has_a_row_for_each_true_label():
 def test_the_best_box_holds_the_votes_for_the_object():
     random = np.random.default_rng(0)
     xy = random.uniform(0, 1000, (3000, 2))
-    places, truth = pack_places(xy, np.ones(3000), np.zeros(3000), 1000, 1000), np.array([0.5, 0.125, 0.875, 0.5])
+    places, truth = pack_geometry(xy, np.ones(3000), np.zeros(3000), 1000, 1000), np.array([0.5, 0.125, 0.875, 0.5])
     votes = np.where(within(places, truth), 1, -1) + random.normal(size=3000)
     assert best_box(places, votes) == pytest.approx(truth)
     assert best_box(places, -np.abs(votes)) is None

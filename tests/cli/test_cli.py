@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import cbir
-from tests.support import ENVIRONMENT, paint, painting
+from tests.support import ENVIRONMENT, paint, painting, run_process
 
 
 def content(folder):
@@ -178,3 +178,12 @@ def test_a_command_loads_only_what_it_needs(indexed, call, unwanted):
     loaded = set(output.splitlines()[-1].split())
     assert "typer" in loaded
     assert not loaded & set(unwanted.split())
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(cli, tmp_path, encoding):
+    shutil.move(*paint(tmp_path / "写真", [1]), tmp_path / "写真/猫.jpg")
+    cli("index", "写真")
+    for call in (["query", "写真/猫.jpg"], ["info"]):
+        done = run_process(*call, env=ENVIRONMENT | {"PYTHONIOENCODING": encoding})
+        assert (done.status, r"\u5199\u771f" in done.out) == (0, True), done.err

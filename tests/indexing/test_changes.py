@@ -8,8 +8,9 @@ import time
 import pytest
 
 import cbir
-from cbir.indexing import ingest
-from cbir.workers import pool as workers
+from cbir.indexing import ingest, matching
+from cbir.media.files import failures_named
+from cbir.workers import executor
 from tests.support import names, paint, painting
 
 
@@ -18,7 +19,7 @@ def counts(report):
 
 
 def held(index):
-    return sorted(index.searcher.view().scope.relative(entry.path) for entry in index.pictures())
+    return sorted(index.searcher.view().state.scope.relative(entry.path) for entry in index.pictures())
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def index(tmp_path, root):
 
 @pytest.fixture
 def no_decoding(index, monkeypatch):
-    monkeypatch.setattr(ingest, "ingest", lambda store, paths, *rest: pytest.fail(f"{paths} were read again"))
+    monkeypatch.setattr(ingest, "read_files", lambda store, paths, *rest: pytest.fail(f"{paths} were read again"))
 
 
 def refuse_folder(monkeypatch, folder):
@@ -219,27 +220,98 @@ def test_a_broken_file_is_tried_again_once_it_changes_or_on_request(index, root,
     assert (index.add().added, index.info().skipped) == (1, [])
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only forked workers inherit the staged fault")
 @pytest.mark.parametrize(
     ("fault", "reason", "retried"), [("crash", "crashed", 0), ("hang", "did not finish", 0), ("read", "output", 1)]
 )
 def test_a_file_that_breaks_its_worker_costs_only_itself(index, root, monkeypatch, fault, reason, retried):
-    from PIL import Image
+    read_file = ingest.read_file
 
-    real_open = Image.open
-
-    def faulty(stream, **options):
-        if stream.name.endswith("13.jpg"):
-            if fault == "read":
-                raise OSError(errno.EIO, "Input/output error")
-            os._exit(139) if fault == "crash" else time.sleep(600)
-        return real_open(stream, **options)
+    def faulty(recipe, path):
+        if path.endswith("13.jpg"):
+            with failures_named(path):
+                if fault == "read":
+                    raise OSError(errno.EIO, "Input/output error")
+                os._exit(139) if fault == "crash" else time.sleep(600)
+        return read_file(recipe, path)
 
     paint(root, range(10, 20))
     with monkeypatch.context() as patch:
-        patch.setattr(Image, "open", faulty)
-        patch.setattr(workers, "SECONDS_A_FILE", 2 if fault == "hang" else 60)
+        patch.setattr(ingest, "read_file", faulty)
+        patch.setattr(executor, "SECONDS_A_BATCH", 2 if fault == "hang" else 60)
         report = index.add(workers=1)
     assert (report.added, names(report.skipped)) == (9, ["13.jpg"])
     assert reason in report.skipped[0].reason
     assert index.add().added == retried
+
+
+def save_alike(path, seed):
+    """Whatever the seed, the file has the same size and date."""
+    painting(seed, (160, 120)).save(path, "BMP")
+    os.utime(path, (1.6e9, 1.6e9))
+
+
+@pytest.fixture
+def bitmaps(tmp_path, monkeypatch):
+    """An index of 40 such files, and a list of those whose content is read to recognise them."""
+    (tmp_path / "bitmaps").mkdir()
+    for seed in range(40):
+        save_alike(tmp_path / f"bitmaps/{seed}.bmp", seed)
+    (tmp_path / "bitmaps/clip.mp4").write_text("no picture")
+    index, hashed, digest = cbir.Index.create(tmp_path / "index"), [], matching.file_digest
+    index.add(tmp_path / "bitmaps")
+    monkeypatch.setattr(matching, "file_digest", lambda path: hashed.append(path) or digest(path))
+    return index, hashed
+
+
+def copy_in_place(folder):
+    shutil.copytree(folder.rename(folder.with_name("old")), folder)
+    time.sleep(0.02)  # change times move in ticks
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+@pytest.mark.parametrize("by_rename", [False, True])
+def test_a_file_replaced_by_one_of_the_same_size_and_date_is_read_again(bitmaps, tmp_path, by_rename, is_copied):
+    index, _ = bitmaps
+    if is_copied:
+        copy_in_place(tmp_path / "bitmaps")
+    save_alike(tmp_path / ("new" if by_rename else "bitmaps/7.bmp"), 99)
+    if by_rename:
+        os.replace(tmp_path / "new", tmp_path / "bitmaps/7.bmp")
+    assert counts(index.add()) == {"updated": 1, "unchanged": 39, "other_files": 1}
+    assert names(index.query(painting(99, (160, 120)), verified_only=True)) == ["7.bmp"]
+
+
+def test_a_copied_collection_is_only_sampled(bitmaps, tmp_path, monkeypatch):
+    (index, hashed), before = bitmaps, bitmaps[0].pictures()
+    monkeypatch.setattr(ingest, "read_files", lambda store, paths, reader: pytest.fail(f"{paths} were read again"))
+    copy_in_place(tmp_path / "bitmaps")
+    assert counts(index.add()) == {"unchanged": 40, "other_files": 1}
+    assert 0 < len(hashed) <= 12
+    hashed.clear()
+    assert (counts(index.add()), hashed) == ({"unchanged": 40, "other_files": 1}, [])
+    assert [entry.id for entry in index.pictures()] == [entry.id for entry in before]
+
+
+def test_a_collection_that_was_replaced_whole_does_not_pass_for_a_copy(bitmaps, tmp_path):
+    for seed in range(40):
+        save_alike(tmp_path / f"bitmaps/{seed}.bmp", 100 + seed)
+    assert bitmaps[0].add(confirm=True).updated == 40
+
+
+def test_ids_stay_through_a_rebuild(index, root):
+    index.remove(root / "1.jpg")
+    (root / "0.jpg").rename(root / "moved.jpg")
+    painting(9).save(root / "2.jpg")
+    paint(root, [5])
+    index.add(rebuild=cbir.Settings(max_features=64), confirm=True)
+    ids = {os.path.basename(entry.path): entry.id for entry in index.pictures()}
+    assert ids == {"moved.jpg": 1, "3.jpg": 4, "2.jpg": 5, "5.jpg": 6}
+    assert [index.query(painting(seed))[0].id for seed in (0, 3, 9, 5)] == [1, 4, 5, 6]
+
+
+def test_info_lists_the_files_that_are_no_pictures(index, root, cli):
+    (root / "notes.txt").write_text("milk")
+    index.add()
+    assert index.other_files() == [str(root / "notes.txt")]
+    assert "notes.txt" in cli("info", "--other-files").out
+    assert cli("info", "--other-files", "--json").json["other_paths"] == index.other_files()

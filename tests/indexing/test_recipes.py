@@ -1,23 +1,25 @@
 """Every choice through the index: learning from the collection, determinism, and users' own measures."""
 
-import pickle
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import cbir
+from cbir.core import trust
 from cbir.core.arrays import pack_arrays
 from cbir.describe.extraction import extract
 from cbir.describe.recipe import Recipe, check_settings
-from cbir.describe.saliency import MEASURES, custom
+from cbir.describe.saliency import MEASURES
 from cbir.describe.vocabulary import shipped_vocabulary
 from cbir.indexing.learning import folder_labels, learn_recipe, learn_statistics, learn_vocabulary
 from cbir.media.images import load_picture
 from cbir.store.recipes import load_recipe
-from cbir.workers.pool import Workers
+from cbir.workers.batch import BatchReader
+from cbir.workers.executor import Job
 from tests.support import names, paint, painting
 
 FEATURES = ["sift", "surf", "color:24", "dense-sift:24"]
@@ -37,8 +39,7 @@ def files(folder):
 
 
 def stored(index):
-    with index.store.reading() as catalogue:
-        return load_recipe(catalogue), [record.features.tobytes() for _, record in catalogue.records()]
+    return load_recipe(index.store), [record.features.tobytes() for _, record in index.store.catalogue.records()]
 
 
 @pytest.mark.parametrize("features", FEATURES)
@@ -81,7 +82,7 @@ def test_later_additions_use_the_first_statistics(cli, classes, tmp_path):
 def test_presence_records_the_words_of_each_sampled_picture(tmp_path):
     paths = paint(tmp_path, range(9))
     Image.new("RGB", (99, 99), "white").save(tmp_path / "flat.png")
-    statistics = learn_statistics(cbir.Settings("color:24", "contextual"), files(tmp_path), Workers(1))
+    statistics = learn_statistics(cbir.Settings("color:24", "contextual"), files(tmp_path), BatchReader(1))
     words_a_picture = np.sort(np.unpackbits(statistics["presence"], axis=1).sum(axis=0))
     assert words_a_picture[-len(paths) - 2 : -len(paths)].tolist() == [0, 1]
     assert words_a_picture[-len(paths)] > 30
@@ -99,10 +100,10 @@ def test_a_sample_is_bounded_passes_over_bad_files_and_reports_progress(tmp_path
     for number in range(12):
         (tmp_path / f"broken{number}.jpg").write_bytes(b"\xff\xd8 broken")
     settings, steps = cbir.Settings("color:24", "contextual"), []
-    statistics = learn_statistics(settings, files(tmp_path), Workers(1), pictures=9)
+    statistics = learn_statistics(settings, files(tmp_path), BatchReader(1), pictures=9)
     assert np.unpackbits(statistics["presence"], axis=1).any(axis=0).sum() == 9
     vocabulary = learn_vocabulary(
-        settings, files(tmp_path), Workers(1), lambda *step: steps.append(step), pictures=4, features=1600
+        settings, files(tmp_path), BatchReader(1, lambda *step: steps.append(step)), pictures=4, features=1600
     )
     assert len(vocabulary) == 1600 // 16
     assert {("Sampling features", 4, 4), ("Training the vocabulary", 10, 10)} <= set(steps)
@@ -115,9 +116,9 @@ def test_discriminative_saliency_prefers_the_colour_that_tells_the_classes_apart
         (tmp_path / str(number % 2)).mkdir(exist_ok=True)
         picture.save(tmp_path / str(number % 2) / f"{number}.png")
     settings = cbir.Settings("color:24", "discriminative", threshold=0.9, min_features=0)
-    record = extract(load_picture(picture), learn_recipe(settings, files(tmp_path), Workers(1)))
+    record = extract(load_picture(picture), learn_recipe(settings, files(tmp_path), BatchReader(1)))
     assert len(record.features) > 100
-    assert (record.features["place"] & 1023).max() < 1024 * 130 / 320
+    assert (record.features["geometry"] & 1023).max() < 1024 * 130 / 320
 
 
 def test_labels_are_the_subfolders_under_the_pictures_common_folder(tmp_path):
@@ -171,7 +172,7 @@ def restart(cli, tmp_path, monkeypatch):
     paint(tmp_path / "set", range(2))
 
     def forget():
-        monkeypatch.setattr(custom, "_trusted", set())
+        monkeypatch.setattr(trust, "_trusted", set())
         sys.modules.pop("mine", None)
         (tmp_path / "imported").unlink(missing_ok=True)
 
@@ -182,8 +183,9 @@ def restart(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("function", ["rightwards", "as_column", "as_map"])
 def test_a_users_measure_decides_what_is_kept(cli, restart, function):
     assert cli("index", "set", "--saliency", f"mine:{function}", "--threshold", 0.6, "--min-features", 0).status == 0
-    with cbir.Index.open().store.reading() as catalogue:
-        across = np.concatenate([record.features["place"] & 1023 for _, record in catalogue.records()])
+    across = np.concatenate(
+        [record.features["geometry"] & 1023 for _, record in cbir.Index.open().store.catalogue.records()]
+    )
     assert len(across) > 100 and across.min() > 550
 
 
@@ -211,13 +213,13 @@ def test_a_worker_trusts_a_measure_only_if_its_sender_does(restart, named):
     )
     if named:
         check_settings(recipe.settings)
-    sent = pickle.dumps(recipe)
+    sent = Job.pack(partial(extract, recipe=recipe))
     restart()
     if named:
-        assert len(extract(picture, pickle.loads(sent)).features) == 512
+        assert len(Job.unpack(sent)(picture).features) == 512
     else:
         with pytest.raises(cbir.UsageError):
-            extract(picture, pickle.loads(sent))
+            Job.unpack(sent)(picture)
 
 
 @pytest.mark.parametrize(

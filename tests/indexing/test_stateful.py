@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 import cbir
 from cbir.indexing.retune import retune
+from cbir.workers.batch import BatchReader
 from tests.support import painting, stored
 
 PLACES = st.sampled_from([f"{folder}/{name}.png" for folder in "ab" for name in "xyz"])
@@ -55,7 +56,7 @@ class Collection(RuleBasedStateMachine):
         now = self.index.settings
         stricter = replace(now, threshold=max(threshold, now.threshold), max_features=now.max_features // 2)
         with self.index.store.locked():
-            retune(self.index.store, stricter, {})
+            retune(self.index.store, replace(self.index.store.catalogue.state(), settings=stricter), BatchReader())
 
     @rule()
     def scan(self):

@@ -92,7 +92,6 @@ def test_a_200_megapixel_photo_is_read():
     assert load_picture(encoded(Image.new("L", (16320, 12240)), "JPEG")).size == (16320, 12240)
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [17_000, 100_000])
 def test_a_picture_past_the_limit_is_refused_by_its_header(side):
     data = bytearray(encoded(SCENE, "PNG"))
@@ -124,14 +123,14 @@ def test_the_callers_image_is_left_as_it_is():
     assert image.size == (2560, 1920)
 
 
-def dng_with_preview(path):
+def dng_with_preview(path, preview=SCENE):
     """The least that LibRaw takes for a camera's file: a colour mosaic, then a preview."""
     mosaic = TiffImagePlugin.ImageFileDirectory_v2()
     for tag, kind, value in ((50706, 1, b"\1\4\0\0"), (33421, 3, (2, 2)), (33422, 1, b"\0\1\1\2"), (262, 3, 32803)):
         mosaic.tagtype[tag], mosaic[tag] = kind, value
-    preview = SCENE.copy()
+    preview = preview.copy()
     preview.encoderinfo = {"tiffinfo": {254: 1}}
-    sensor = Image.fromarray(np.full((480, 640), 2000, np.uint16))
+    sensor = Image.fromarray(np.asarray(SCENE.convert("L").resize((640, 480))).astype(np.uint16) * 200)
     sensor.save(path, "TIFF", tiffinfo=mosaic, save_all=True, append_images=[preview])
     content = path.read_bytes()  # Pillow insists that a 16-bit page is grey
     path.write_bytes(content.replace(struct.pack("<HHIH", 262, 3, 1, 1), struct.pack("<HHIH", 262, 3, 1, 32803), 1))
@@ -139,8 +138,16 @@ def dng_with_preview(path):
 
 
 def test_camera_raw_goes_by_its_preview(tmp_path):
-    assert gap(dng_with_preview(tmp_path / "shot.DNG"), SCENE) < 1
-    assert gap((tmp_path / "shot.DNG").read_bytes(), SCENE) < 1
+    preview = painting(4, (640, 480))
+    assert gap(dng_with_preview(tmp_path / "shot.DNG", preview), preview) < 1
+    assert gap((tmp_path / "shot.DNG").read_bytes(), preview) < 1
+
+
+def test_camera_raw_with_a_tiny_preview_is_developed(tmp_path):
+    picture = load_picture(dng_with_preview(tmp_path / "shot.dng", painting(4, (160, 120))))
+    sensed = np.asarray(SCENE.convert("L").resize((640, 480)))
+    assert picture.size == (640, 480)
+    assert np.corrcoef(picture.pixels[:, :, 1].ravel(), sensed.ravel())[0, 1] > 0.9
 
 
 def test_a_heic_thumbnail_serves_only_where_it_is_large_enough():

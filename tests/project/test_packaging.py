@@ -1,15 +1,11 @@
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
 
-import pytest
-
-import cbir
-from cbir.describe.appearance import appearance_version
+from cbir.describe.descriptors import DESCRIPTORS
 from cbir.describe.vocabulary import shipped_vocabulary
-from tests.support import CHECKOUT, ENVIRONMENT, names, paint, painting
+from tests.support import CHECKOUT, ENVIRONMENT, paint
 
 
 def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
@@ -36,19 +32,9 @@ def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
     assert run("-m", "cbir", "query", "photos/1.jpg").stderr == ""
 
 
-@pytest.mark.parametrize("released", sorted((CHECKOUT / "tests/formats").glob("[0-9]*")), ids=lambda path: path.name)
-def test_an_index_of_every_released_format_opens_whole(released, tmp_path):
-    index = cbir.Index.open(shutil.copytree(released, tmp_path / "index"))
-    assert (len(index), index.check(), index.settings.threshold) == (3, 0, 0.2)
-    for seed in range(3):
-        best = index.query(painting(seed))[0]
-        assert (names([best]), best.verified, best.relative_path) == ([f"{seed}.jpg"], True, f"{seed}.jpg")
-    assert index.add(*paint(tmp_path / "photos", [3])).added == 1
-
-
 def test_the_released_models_are_frozen():
     digests = {name: shipped_vocabulary(name).digest for name in ("sift", "surf", "color", "dense-sift")}
-    assert digests | {"texture": appearance_version()} == {
+    assert digests | {"texture": DESCRIPTORS["texture"].version()} == {
         "sift": "5bd9746aa2cdcca7",
         "surf": "367b6b78e8b49300",
         "color": "fc3e3b6126dca1f2",

@@ -1,16 +1,19 @@
 import collections
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 import cbir
-from cbir.search import ranking
+from cbir.search import lookup
+from cbir.store.snapshot import Snapshot
 from tests.support import DATA, names, needs_shared_data, paint, painting
 from tests.support.copies import COPIES, jpeg
 from tests.support.datasets import retrieval_scores, searcher
+from tests.support.scenes import dotted_page, photographed, text_page
 
 SOURCES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
 
@@ -118,8 +121,10 @@ def test_bof_is_the_tfidf_cosine(photos, photo_index):
     from cbir.describe.extraction import extract_query
     from cbir.media.images import load_picture
 
-    with photo_index.store.reading() as catalogue:
-        bags = {id_: collections.Counter(record.features["word"].tolist()) for id_, record in catalogue.records()}
+    bags = {
+        id_: collections.Counter(record.features["word"].tolist())
+        for id_, record in photo_index.store.catalogue.records()
+    }
     query = extract_query(load_picture(photos / "coins.png"), photo_index.searcher.view().recipe, cbir.Effort())
     holders = collections.Counter(word for bag in bags.values() for word in bag)
 
@@ -127,10 +132,19 @@ def test_bof_is_the_tfidf_cosine(photos, photo_index):
         weights = {word: uses * math.log((len(bags) + 1) / max(holders[word], 1)) for word, uses in bag.items()}
         return {word: weight / math.hypot(*weights.values()) for word, weight in weights.items()}
 
-    asked = vector(collections.Counter(query.probes.words[:, 0].tolist()))
+    asked = vector(collections.Counter(query.features.words[:, 0].tolist()))
     for result in photo_index.query(photos / "coins.png", ranking="bof"):
         expected = sum(weight * asked.get(word, 0) for word, weight in vector(bags[result.id]).items())
         assert result.score == pytest.approx(expected, abs=1e-6)
+
+
+def search_in_two_steps(monkeypatch):
+    """As in a large collection, where only part of a query is looked up."""
+    monkeypatch.setattr(lookup, "_LARGE_FEATURES", 0)
+    rarest = lookup._rarest_words
+    monkeypatch.setattr(
+        lookup, "_rarest_words", lambda words, lengths, most: rarest(words, lengths, lengths.sum() // 4)
+    )
 
 
 def test_a_large_collection_is_searched_in_two_steps_with_the_same_outcome(tmp_path, monkeypatch):
@@ -139,8 +153,7 @@ def test_a_large_collection_is_searched_in_two_steps_with_the_same_outcome(tmp_p
     index.remove(tmp_path / "59.jpg")
     queries = [painting(7).crop((40, 40, 200, 160)), ImageOps.mirror(painting(8)), painting(9).convert("L")]
     expected = [index.query(query)[0] for query in queries]
-    for name, value in {"_LARGE_FEATURES": 0, "_POSTINGS": 1500, "_MIRRORED_POSTINGS": 300}.items():
-        monkeypatch.setattr(ranking, name, value)
+    search_in_two_steps(monkeypatch)
     for query, best in zip(queries, expected, strict=True):
         answer = index.query(query, top=100, effort=cbir.Effort(shortlist=4))
         assert (answer[0].path, answer[0].verified, len(answer)) == (best.path, True, 59)
@@ -154,3 +167,89 @@ def test_accuracy_and_size_on_the_public_sets(tmp_path, name, step, least):
     index.add(DATA / name / "images")
     assert retrieval_scores(name, searcher(index), step).mean() >= least
     assert index.info().bytes <= 18_000 * len(index)
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """One painting pasted into 60 others, another as 160 identical files, and 30 that are unrelated."""
+    folder = tmp_path_factory.mktemp("crowd")
+    for seed in range(60):
+        host = painting(100 + seed, (480, 360))
+        host.paste(painting(1).resize((200, 150)), (4 * seed, 3 * seed))
+        host.save(folder / f"pasted {seed}.jpg", quality=90)
+    first, *_ = paint(folder, range(2, 32))
+    for number in range(159):
+        shutil.copy(first, folder / f"same {number}.jpg")
+    index = cbir.Index.create(folder / "index")
+    index.add(folder)
+    return index
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("is_mirrored", [False, True])
+@pytest.mark.parametrize(("seed", "count"), [(1, 60), (2, 160)])
+def test_every_true_match_is_verified(crowd, monkeypatch, seed, count, is_mirrored, is_large):
+    if is_large:
+        monkeypatch.setattr(lookup, "_LARGE_FEATURES", 30_000)
+    query = ImageOps.mirror(painting(seed)) if is_mirrored else painting(seed)
+    found = crowd.query(query, top=200, verified_only=True)
+    assert (len(found), {result.mirrored for result in found}) == (count, {is_mirrored})
+    assert len(crowd.query(query, top=50, verified_only=True)) == 50
+
+
+def test_every_true_match_is_verified_by_bof_and_from_the_command_line(crowd, cli):
+    query = crowd.folder.parent / "2.jpg"
+    for ranking in ("votes", "bof"):
+        done = cli(
+            "query", query, "--top", 200, "--verified-only", "--ranking", ranking, "--paths", "--index", crowd.folder
+        )
+        assert len(done.out.splitlines()) == 160
+
+
+def test_pages_of_a_manual_match_only_themselves(tmp_path):
+    for number in range(20):
+        text_page(number).save(tmp_path / f"{number}.png", compress_level=1)
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path)
+    for number in range(20):
+        page = text_page(number)
+        queries = [page] if number % 4 else [page, page.crop((150, 300, 700, 800)), photographed(page, number)]
+        for query in queries:
+            assert names(index.query(query, verified_only=True)) == [f"{number}.png"]
+
+
+@pytest.mark.parametrize("max_features", [512, 0])
+def test_a_repeated_pattern_gives_a_bounded_number_of_matches(tmp_path, monkeypatch, max_features):
+    for seed in range(8):
+        dotted_page(seed).save(tmp_path / f"dots {seed}.png")
+    half = dotted_page(9)
+    half.paste(painting(1))
+    half.save(tmp_path / "half.png")
+    index = cbir.Index.create(tmp_path / "index", cbir.Settings(max_features=max_features))
+    index.add(tmp_path)
+    search, counts = Snapshot.search, []
+
+    def counted(*arguments):
+        counts.append(len((hits := search(*arguments)).slot))
+        return hits
+
+    monkeypatch.setattr(Snapshot, "search", counted)
+    best = index.query(half)[0]
+    assert (names([best]), best.verified) == (["half.png"], True)
+    assert len(index.query(dotted_page(3))) == 9
+    assert 50_000 < max(counts) <= 300_000
+
+
+def test_views_of_a_scene_find_each_other_without_the_shared_data(tmp_path):
+    for seed, view in np.ndindex(25, 4):
+        part = (
+            painting(seed, (400, 300)).rotate(25 * view).crop((15 * view, 10 * view, 340 + 15 * view, 255 + 10 * view))
+        )
+        (tmp_path / f"{seed}-{view}.jpg").write_bytes(photographed(part, [seed, view], tilt=0.16))
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path)
+    ns_scores = [
+        sum(name.split("-")[0] == path.name.split("-")[0] for name in names(index.query(path, top=4)))
+        for path in tmp_path.glob("*.jpg")
+    ]
+    assert np.mean(ns_scores) >= 3.9

@@ -5,7 +5,6 @@ import random
 import resource
 import shutil
 import signal
-import sqlite3
 import subprocess
 import threading
 import time
@@ -17,7 +16,7 @@ from alembic.script import ScriptDirectory
 
 import cbir
 from cbir.store import migrate, postings, schema
-from tests.support import COMMAND, ENVIRONMENT, answers, names, paint, painting, run_process, stored
+from tests.support import COMMAND, ENVIRONMENT, answers, make_read_only, names, paint, painting, run_process, stored
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +38,8 @@ def index(tmp_path):
 
 def test_the_migrations_lead_to_the_schema(index):
     assert ScriptDirectory(str(migrate.MIGRATIONS)).get_current_head() == schema.REVISION
-    with index.store.reading() as catalogue:
-        assert compare_metadata(MigrationContext.configure(catalogue.connection), schema.metadata) == []
+    with index.store.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
 def test_kills_at_random_moments_lose_only_time(collection, tmp_path):
@@ -49,7 +48,7 @@ def test_kills_at_random_moments_lose_only_time(collection, tmp_path):
     index.add(photos / "0.jpg")
     # Frequent commits and small segments, so that the kills fall among them.
     script = (
-        "import cbir.cli, cbir.indexing.ingest as i; i._SECONDS_A_COMMIT = 0.02; i._FEATURES_A_SEGMENT = 4000; "
+        "import cbir.cli, cbir.indexing.writer as i; i._SECONDS_A_COMMIT = 0.02; i._FEATURES_A_SEGMENT = 4000; "
         "cbir.cli.main()"
     )
     interrupted = 0
@@ -125,9 +124,7 @@ def test_a_read_only_index_answers(index, tmp_path, monkeypatch):
     expected = answers(index, [1])
     copy = shutil.copytree(index.folder, tmp_path / "disc")
     (copy / "writer.lock").unlink(missing_ok=True)
-    # Permissions mean nothing to root, so SQLite is told as well.
-    connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda name, *a, **k: connect(name.replace("mode=rw", "mode=ro"), *a, **k))
+    make_read_only(monkeypatch)
     before = {path: path.stat().st_mtime_ns for path in [copy, *copy.rglob("*")]}
     assert answers(cbir.Index.open(copy), [1]) == expected
     assert {path: path.stat().st_mtime_ns for path in [copy, *copy.rglob("*")]} == before

@@ -1,13 +1,16 @@
 """Pictures and helpers for the tests."""
 
+import errno
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
+import filelock
 import numpy as np
 import pytest
 from PIL import Image
@@ -46,12 +49,12 @@ def names(results):
 
 def stored(index):
     """Everything that an index holds of each picture, by path."""
-    with index.store.reading() as catalogue:
-        records = dict(catalogue.records())
-    return {
-        entry.path: [getattr(records[entry.id], part).tobytes() for part in ("features", "ranks", "appearance")]
-        for entry in index.pictures()
-    }
+    records = dict(index.store.catalogue.records())
+    return {entry.path: record_bytes(records[entry.id]) for entry in index.pictures()}
+
+
+def record_bytes(record):
+    return [part.tobytes() for part in (record.features, record.ranks, *record.descriptors.values())]
 
 
 def answers(index, seeds):
@@ -83,3 +86,24 @@ def run_process(*arguments, **options):
     options = {"env": ENVIRONMENT, "stdin": subprocess.DEVNULL, "text": True, "timeout": 300} | options
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, check=False, **options)
     return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def run_script(script, *arguments, **options):
+    """What a Python program of its own prints."""
+    options = {"env": ENVIRONMENT, "text": True, "timeout": 120} | options
+    return subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)], **options)
+
+
+def make_read_only(monkeypatch):
+    """Permissions mean nothing to root, so SQLite and the lock are told that nothing can be written."""
+    connect = sqlite3.connect
+
+    def refuse(*arguments, **options):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(sqlite3, "connect", lambda name, **options: connect(name.replace("=rw", "=ro"), **options))
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,4 +1,4 @@
-"""Correct matches on the affine pairs: the yardstick for an extractor."""
+"""Correct matches on the affine pairs: the evaluator for an extractor."""
 
 import cv2
 import numpy as np

@@ -1,8 +1,10 @@
 import csv
+import os
 import re
 import shutil
 import signal
 import subprocess
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -11,16 +13,15 @@ from PIL import Image
 
 import cbir
 from cbir.core.budget import Budget
-from cbir.core.progress import silent
 from cbir.core.units import format_size, parse_size
 from cbir.describe.extraction import extract_query
 from cbir.indexing import retune
 from cbir.media.images import load_picture
 from cbir.tuning import costs, metrics
-from cbir.tuning.pool import Labour, Pool
-from cbir.tuning.yardsticks import Labels
-from cbir.workers.pool import Workers
-from tests.support import COMMAND, ENVIRONMENT, answers, names, paint, painting, stored
+from cbir.tuning.evaluators import Labels
+from cbir.tuning.pool import Pool
+from cbir.workers.batch import BatchReader
+from tests.support import COMMAND, ENVIRONMENT, answers, contents, names, paint, painting, stored
 
 QUICK = ("--queries", 24)
 
@@ -125,7 +126,7 @@ def test_a_copy_is_written_while_another_process_holds_the_index(index, plan, tm
 
 def test_masked_hits_rank_as_a_real_index_does(index, original, tmp_path):
     recipe, settings = index.searcher.view().recipe, cbir.Settings(threshold=0.4, max_features=200)
-    pool = Pool([entry.path for entry in index.pictures()], [recipe], Labour(Workers(), silent))
+    pool = Pool([entry.path for entry in index.pictures()], [recipe], BatchReader())
     query = extract_query(load_picture(painting(2)), recipe, cbir.Effort())
     pool.ranker(recipe.settings).rank(query, 10, 32)  # so that the hits below are remembered ones
     masked = pool.ranker(settings).rank(query, 10, 32)
@@ -183,7 +184,7 @@ def test_a_sweep_by_an_object_model(cli, index, original, tmp_path):
 
 
 def test_an_applied_plan_fits_and_equals_a_fresh_build(index, plan, original, tmp_path, monkeypatch):
-    monkeypatch.setattr(retune, "ingest", lambda *arguments: pytest.fail("a picture was opened"))
+    monkeypatch.setattr(retune, "read_files", lambda *arguments: pytest.fail("a picture was opened"))
     info = index.tuner.apply(plan, confirm=True)
     assert 0.85 * 150_000 <= info.bytes <= 150_000
     assert info.bytes == sum(file.stat().st_size for file in index.folder.rglob("*") if file.is_file())
@@ -235,7 +236,7 @@ def test_a_tuned_copy_works_without_the_pictures(cli, tmp_path):
 
 def test_an_impossible_budget_names_the_smallest_possible_one(index):
     evidence = cbir.Evidence(queries=4)
-    with pytest.raises(cbir.BudgetError, match=r"--max-storage \S+ --max-memory \S+ --max-query-ms [\d.]+$") as refusal:
+    with pytest.raises(cbir.BudgetError, match=r"max_storage=\S+ max_memory=\S+ max_query_ms=[\d.]+$") as refusal:
         index.tuner.plan(Budget(1000, 1000, 0.001), evidence=evidence)
     least = parse_size(format_size(refusal.value.nearest["max_storage"]))
     assert index.tuner.apply(index.tuner.plan(Budget(least), evidence=evidence), confirm=True).bytes <= least
@@ -247,7 +248,7 @@ def test_a_time_budget_lowers_the_effort(index, monkeypatch):
     monkeypatch.setattr(costs, "warm_query_ms", lambda searcher, pictures, effort: effort.picture_size / 10)
     plan = index.tuner.plan(Budget(max_query_ms=90, slowdown=2), evidence=cbir.Evidence(queries=8))
     assert (plan.choice.effort.picture_size, plan.choice.query_ms) == (400, 80)
-    assert index.tuner.apply(plan, confirm=True).effort == plan.choice.effort == index.searcher.view().effort
+    assert index.tuner.apply(plan, confirm=True).effort == plan.choice.effort == index.searcher.view().state.effort
 
 
 def test_planning_for_growth(index):
@@ -301,7 +302,9 @@ def test_bad_input_changes_nothing(cli, index, call, status, words):
 # It dies on the given call that touches the disk, counting SQLite's statements and each step of its backup.
 _DIES_WHILE_PRUNING = """
 import itertools, os, signal, sqlite3, sys, cbir
+from dataclasses import replace
 from cbir.indexing.retune import retune
+from cbir.workers.batch import BatchReader
 steps = itertools.count()
 def step(*ignored):
     if next(steps) == int(sys.argv[2]):
@@ -316,7 +319,7 @@ connect = sqlite3.connect
 sqlite3.connect = lambda *a, **k: connect(*a, **k, factory=Slow)
 sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove") and step())
 store = cbir.Index.open(sys.argv[1]).store
-retune(store, cbir.Settings(max_features=100), {})
+retune(store, replace(store.catalogue.state(), settings=cbir.Settings(max_features=100)), BatchReader())
 print(next(steps))
 """
 
@@ -339,3 +342,43 @@ def test_a_kill_while_pruning_leaves_the_old_index_or_the_new(index, tmp_path):
         assert len(list(killed.folder.rglob("*.faiss"))) == 1
         caps.add(killed.settings.max_features)
     assert caps == {512, 100}
+
+
+def test_ids_stay_through_tuning_and_copies(index, plan, original, tmp_path):
+    index.remove(original / "photos/0/0.jpg", original / "photos/5/3.jpg")
+    before = index.pictures()
+    index.tuner.apply(plan, output=tmp_path / "copy")
+    index.tuner.apply(plan, confirm=True)
+    assert cbir.Index.open(tmp_path / "copy").pictures() == index.pictures() == before
+    looser = replace(plan, choice=plan.current, budget=Budget())
+    assert (index.tuner.apply(looser, confirm=True).settings, index.pictures()) == (cbir.Settings(), before)
+    index.add(*paint(tmp_path / "new", [50]))
+    assert index.pictures()[-1].id == 25
+
+
+def test_a_copy_names_only_what_it_holds_and_still_keeps_the_removed_out(index, plan, tmp_path):
+    paint(tmp_path / "more/secret album", [50])
+    paint(tmp_path / "more", [51])
+    for name in ("secret.txt", "secret.jpg"):
+        (tmp_path / "more" / name).write_text("no picture")
+    index.add(tmp_path / "more")
+    index.remove(tmp_path / "more/secret album")
+    index.tuner.apply(plan, output=tmp_path / "copy")
+    assert not any(b"secret" in content for content in contents(tmp_path / "copy").values())
+    copy = cbir.Index.open(tmp_path / "copy")
+    assert copy.add().added == 0
+    assert copy.add(tmp_path / "more/secret album").added == 1
+
+
+def test_a_killed_tune_leaves_no_trial_index(index, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    command = [*COMMAND, "tune", "--max-storage", "150kB", "--queries", "4", "--index", index.folder]
+    with subprocess.Popen(command, env=ENVIRONMENT | {"TMPDIR": str(temporary)}, start_new_session=True) as tune:
+        while not any(temporary.glob("*/*/catalogue.sqlite")):
+            assert tune.poll() is None
+            time.sleep(0.01)
+        os.killpg(tune.pid, signal.SIGKILL)
+    deadline = time.monotonic() + 30
+    while any(temporary.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert list(temporary.iterdir()) == []

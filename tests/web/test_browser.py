@@ -41,7 +41,7 @@ def index(photos, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(index):
-    with served(index.folder) as (url, _):
+    with served(index.folder, "--no-token") as (url, _):
         yield url
 
 

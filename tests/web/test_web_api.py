@@ -23,7 +23,7 @@ LOCAL = "http://localhost:8000"
 
 @pytest.fixture(scope="module")
 def client(photo_index):
-    with TestClient(create_app(photo_index), LOCAL) as client:
+    with TestClient(create_app(photo_index, Access(token=None)), LOCAL) as client:
         yield client
 
 
@@ -31,7 +31,7 @@ def client(photo_index):
 def own(tmp_path):
     """An empty index that the test may change, and a client of it."""
     index = cbir.Index.create(tmp_path / "index")
-    with TestClient(create_app(cbir.Index.open(index.folder)), LOCAL) as client:
+    with TestClient(create_app(cbir.Index.open(index.folder), Access(token=None)), LOCAL) as client:
         yield index, client
 
 
@@ -169,7 +169,7 @@ def test_the_slider_foretells_an_index_built_at_that_threshold(tmp_path):
     indexes = {t: cbir.Index.create(tmp_path / str(t), cbir.Settings(threshold=t)) for t in (0.1, 0.3, 0.5)}
     for index in indexes.values():
         index.add(tmp_path / "photos", workers=1)
-    with TestClient(create_app(indexes[0.3]), LOCAL) as client:
+    with TestClient(create_app(indexes[0.3], Access(token=None)), LOCAL) as client:
         preview = client.get("/api/pictures/1/features").json()
     assert Image.open(io.BytesIO(base64.b64decode(preview["saliency"].split(",")[1]))).getextrema() == (0, 255)
     for threshold, index in indexes.items():
@@ -193,8 +193,12 @@ def test_other_sites_can_neither_ask_nor_embed(client):
     assert client.get("/api/pictures/1/image").headers["cross-origin-resource-policy"] == "same-origin"
 
 
-def test_whatever_others_could_reach_gets_a_token():
-    assert Access.at("127.0.0.1").token is Access.at("::1").token is None
+def test_only_loopback_can_do_without_a_token_and_only_on_request():
+    assert Access.at("127.0.0.1").token and Access.at("::1").token
+    assert Access.at("127.0.0.1", no_token=True).token is None
+    for address, names in (("0.0.0.0", []), ("127.0.0.1", ["proxy.example"])):
+        with pytest.raises(cbir.UsageError, match="whole network"):
+            Access.at(address, names, no_token=True)
     exposed = [Access.at("0.0.0.0"), Access.at("::"), Access.at("192.0.2.7"), Access.at("127.0.0.1", ["proxy.example"])]
     assert len({access.token for access in exposed} - {None}) == 4
     assert [exposed[0].allows_host(host) for host in ("192.0.2.7:8000", "other.example")] == [True, False]
@@ -214,7 +218,10 @@ def test_the_token_opens_the_page_and_the_api(photo_index):
 
 def test_a_real_server_answers_many_at_once_and_stops_cleanly(photo_index, photos):
     paths = sorted(photos.iterdir())
-    with served(photo_index.folder) as (url, process), httpx.Client(base_url=url, timeout=120, trust_env=False) as http:
+    with served(photo_index.folder) as (url, process), httpx.Client(timeout=120, trust_env=False) as http:
+        http.base_url = url.partition("?")[0]
+        assert http.get("api/pictures/1/image").status_code == 401
+        http.get(url)
         assert http.base_url.host == "127.0.0.1"
         with ThreadPoolExecutor(8) as clients:
             answers = list(clients.map(lambda path: http.post("api/query", files=upload(path)).json(), paths * 2))
@@ -233,3 +240,26 @@ def test_serve_explains_what_stops_it(cli, photo_index, monkeypatch):
     assert (outcome.status, "already in use" in outcome.err, outcome.err.count("\n")) == (1, True, 1)
     monkeypatch.setitem(sys.modules, "cbir.web.server", None)
     assert '".[web]"' in cli("serve", "--index", photo_index.folder).err
+
+
+def test_options_may_be_fields_of_the_form(client, photos):
+    def post(data, **params):
+        return client.post("/api/query", files=upload(photos / "coffee.png"), data=data, params=params)
+
+    assert (
+        len(post({"top": "1"}).json()["results"]) == len(post({"verified_only": "true"}, top=5).json()["results"]) == 1
+    )
+    for response in (post({"top": "0"}), post({"tpo": "1"}), post({"top": "1"}, top=2)):
+        assert (response.status_code, response.json()["error"][0]) == (422, "t")
+
+
+def test_a_deleted_index_is_no_longer_served(own, tmp_path):
+    index, client = own
+    index.add(*paint(tmp_path / "private", [1, 2]))
+    assert client.get("/api/pictures/2/image").status_code == 200
+    shutil.rmtree(index.folder)
+    assert "no index" in client.get("/api/pictures/2/image").json()["error"]
+    cbir.Index.create(index.folder).add(*paint(tmp_path / "other", [3]))
+    assert client.get("/api/pictures/2/image").status_code == 404
+    answer = client.post("/api/query", files=upload(tmp_path / "private/1.jpg")).json()
+    assert [result["path"] for result in answer["results"]] == [str(tmp_path / "other/3.jpg")]

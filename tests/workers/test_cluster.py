@@ -12,11 +12,10 @@ import pytest
 
 import cbir
 from cbir.core.errors import PictureError, PictureUnavailableError
-from cbir.media.images import file_digest
-from cbir.workers import cluster
-from cbir.workers import pool as workers
-from cbir.workers.pool import Workers
-from tests.support import ENVIRONMENT, paint
+from cbir.media.files import file_digest
+from cbir.workers import cluster, executor
+from cbir.workers.batch import BatchReader
+from tests.support import ENVIRONMENT, paint, record_bytes
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -58,10 +57,7 @@ def dask(tmp_path_factory):
 
 
 def content(index):
-    with index.store.reading() as catalogue:
-        records = [
-            (r.size, r.features.tobytes(), r.ranks.tolist(), r.appearance.tobytes()) for _, r in catalogue.records()
-        ]
+    records = [(r.size, record_bytes(r)) for _, r in index.store.catalogue.records()]
     return index.pictures(), records, index.info().skipped
 
 
@@ -85,7 +81,7 @@ def test_the_index_equals_a_local_one_though_a_worker_is_killed(dask, tmp_path):
 
 def test_a_cluster_that_fails_says_how(dask, tmp_path, monkeypatch):
     def outcomes(job, *paths):
-        return [outcome for _, outcome in Workers(scheduler=dask.address).map(job, list(map(str, paths)))]
+        return [outcome for _, outcome in BatchReader(scheduler=dask.address).outcomes(job, list(map(str, paths)), "")]
 
     monkeypatch.setattr(cluster, "SECONDS_WITHOUT_WORKERS", 0.5)
     (photo,) = paint(tmp_path, [0])
@@ -99,7 +95,7 @@ def test_a_cluster_that_fails_says_how(dask, tmp_path, monkeypatch):
         assert (type(unseen), seen) == (PictureUnavailableError, photo.stat().st_size)
         assert "same path" in unseen.reason
 
-        patch.setattr(workers, "SECONDS_A_FILE", 1)
+        patch.setattr(executor, "SECONDS_A_BATCH", 1)
         os.mkfifo("hangs.jpg")
         stuck, read = outcomes(file_digest, tmp_path / "hangs.jpg", photo)
         assert (type(stuck), read) == (PictureError, file_digest(str(photo)))
@@ -109,7 +105,7 @@ def test_a_cluster_that_fails_says_how(dask, tmp_path, monkeypatch):
             outcomes(os.path.getsize, photo)
 
     monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 2)
-    running = Workers(scheduler=dask.address).map(os.path.getsize, [str(photo)] * 1000)
+    running = BatchReader(scheduler=dask.address).outcomes(os.path.getsize, [str(photo)] * 1000, "")
     next(running)
     dask.scheduler.kill()
     with pytest.raises(cbir.CbirError, match="lost the Dask scheduler"):

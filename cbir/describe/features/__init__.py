@@ -4,8 +4,9 @@ import functools
 import importlib
 from dataclasses import replace
 
+from cbir.core.arguments import require_choice
 from cbir.core.errors import UsageError
-from cbir.core.settings import require_choice
+from cbir.core.interface import option
 from cbir.describe.features.base import Detection, Extractor
 
 __all__ = ["EXTRACTORS", "Detection", "Extractor", "get_extractor"]
@@ -28,10 +29,12 @@ def get_extractor(name: str) -> Extractor:
     if not has_grid:
         return extractor
     if not extractor.dense:
-        raise UsageError(f"--features is {name!r}, but {family} finds its own keypoints and has no grid: give {family}")
+        raise UsageError(
+            f"{option('features')} is {name!r}, but {family} finds its own keypoints and has no grid: give {family}"
+        )
     if side not in map(str, _GRID_SIDES):
         raise UsageError(
-            f"--features is {name!r}: give the grid's side, from {_GRID_SIDES[0]} to {_GRID_SIDES[-1]}, "
+            f"{option('features')} is {name!r}: give the grid's side, from {_GRID_SIDES[0]} to {_GRID_SIDES[-1]}, "
             f"as in {family}:32"
         )
     return replace(extractor, detect=functools.partial(extractor.detect, side=int(side)))

@@ -1,6 +1,6 @@
 """Saliency measures. A measure is a function of a picture's candidates, and one line in the table below."""
 
-from cbir.core.settings import require_choice
+from cbir.core.arguments import require_choice
 from cbir.describe.saliency import baselines, contextual
 from cbir.describe.saliency.base import Candidates, Measure, salience
 from cbir.describe.saliency.custom import custom_measure, is_custom

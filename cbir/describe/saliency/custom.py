@@ -1,7 +1,4 @@
-"""A user's own measure, named as `module:function`.
-
-An index stores that name, and may come from anyone. So only a name that the caller gave is ever imported.
-"""
+"""A user's own measure, named as `module:function`."""
 
 import functools
 import importlib
@@ -13,29 +10,16 @@ from collections.abc import Callable
 import numpy as np
 
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.interface import option
+from cbir.core.trust import is_custom, trusted_names
 from cbir.describe.saliency.base import Candidates, Measure
-
-_trusted: set[str] = set()
-
-
-def is_custom(name: str) -> bool:
-    return ":" in name
-
-
-def trust(name: str) -> None:
-    """Let this process import the measure. Never pass a name that was read from an index."""
-    _trusted.add(name)
-
-
-def is_trusted(name: str) -> bool:
-    return not is_custom(name) or name in _trusted
 
 
 def require_trusted(name: str) -> None:
-    if not is_trusted(name):
+    if is_custom(name) and name not in trusted_names():
         raise UsageError(
             f"the saliency measure {name} is code from outside cbir, which is never run on an index's word alone: "
-            f"if you trust it, name it with --saliency {name}"
+            f"if you trust it, name it with {option('saliency', name)}"
         )
 
 
@@ -47,7 +31,9 @@ def custom_measure(name: str) -> Measure:
 def _import(name: str) -> Callable[[Candidates], np.ndarray]:
     module_name, _, function_name = name.partition(":")
     if module_name.endswith(".py") or not all(map(str.isidentifier, (*module_name.split("."), function_name))):
-        raise UsageError(f"--saliency is {name!r}: give module:function, as in mine:score for `score` in ./mine.py")
+        raise UsageError(
+            f"{option('saliency')} is {name!r}: give module:function, as in mine:score for `score` in ./mine.py"
+        )
     module = sys.modules.get(module_name)
     if module is None:
         sys.path.insert(0, folder := os.getcwd())
@@ -57,7 +43,7 @@ def _import(name: str) -> Callable[[Candidates], np.ndarray]:
         except (Exception, SystemExit) as error:
             if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
                 raise UsageError(
-                    f"--saliency is {name!r}, but there is no module {module_name}: "
+                    f"{option('saliency')} is {name!r}, but there is no module {module_name}: "
                     "put it in the current folder, or on PYTHONPATH"
                 ) from None
             raise CbirError(f"importing {module_name} raised {_told(error)}: fix the module") from error
@@ -65,7 +51,9 @@ def _import(name: str) -> Callable[[Candidates], np.ndarray]:
             sys.path.remove(folder)
     function = getattr(module, function_name, None)
     if not callable(function):
-        raise UsageError(f"--saliency is {name!r}, but {module_name} has no function {function_name}: check the name")
+        raise UsageError(
+            f"{option('saliency')} is {name!r}, but {module_name} has no function {function_name}: check the name"
+        )
     return function
 
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from cbir.describe.kernels import kernel
-from cbir.media.images import halved
+from cbir.media.pixels import halved
 
 _NODES = 32  # along the longer side
 _WALK_SIGMA = 0.15  # of the mean side

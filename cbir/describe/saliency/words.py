@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cbir.core.arrays import Arrays
-from cbir.describe.vocabulary import kmeans, principal_axes
+from cbir.describe.clustering import kmeans, principal_axes
 
 WORDS = 1000
 _MOST_AXES = 64

@@ -1,8 +1,4 @@
-"""A picture as a whole, in 512 bytes: its colours, and its texture.
-
-Colour is a saliency-weighted HSV histogram. Texture is a VLAD (Jégou et al., CVPR 2010) of small gradient and
-colour patches on a thumbnail, reduced by PCA. They rank the pictures that local features say little about.
-"""
+"""Texture: a VLAD (Jégou et al., CVPR 2010) of small gradient and colour patches on a thumbnail, reduced by PCA."""
 
 import functools
 import hashlib
@@ -14,18 +10,17 @@ import cv2
 import numpy as np
 
 from cbir.core.arrays import unpack_arrays
-from cbir.core.records import APPEARANCE_BYTES
+from cbir.describe.clustering import kmeans, principal_axes
+from cbir.describe.descriptors.base import GlobalDescriptor, Scene, thumbnail_of
 from cbir.describe.kernels import kernel
-from cbir.describe.vocabulary import kmeans, principal_axes
-from cbir.media.images import halved
+from cbir.media.pixels import halved
 
-_THUMBNAIL_AREA = 160 * 120
-_HALF = APPEARANCE_BYTES // 2
-_COLOUR_BINS, _FINE_BINS = (16, 4, 4), (64, 16, 16)
+_DIMENSIONS = 256
 _CELL = 4  # pixels a side; a patch is 2 × 2 cells
 _PATCH_VALUES = 37  # 32 gradient sums, 3 colours, height in the picture, contrast
 _WORDS = 64
-_COLOUR_POWER, _TEXTURE_GAIN = 4.0, 4.0
+_GAIN = 4.0  # how steeply similarity falls with the cosine
+_TRAINING_STRIDE = 97  # one patch in so many trains the words; a prime, so that it favours no column
 
 f32 = np.float32
 
@@ -45,72 +40,27 @@ def _shipped_model() -> TextureModel:
     return TextureModel(**unpack_arrays((resources.files("cbir") / "data" / "texture.npz").read_bytes()))
 
 
-def appearance_version() -> str:
-    """Names the shipped model: stored appearances mean nothing under another one."""
+def _version() -> str:
     return hashlib.sha256(_shipped_model().offset.tobytes()).hexdigest()[:16]
 
 
-def describe_appearance(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
-    """RGB pixels and their saliency map → two vectors as signed bytes: colour, then texture."""
-    small, model = _thumbnail(pixels), _shipped_model()
-    texture = np.zeros(_HALF, f32)
-    _project(_vlad(_texture_patches(small), model.words), model.projection, texture)
-    halves = np.stack([_colours(small[::2, ::2], attention), (texture - model.offset) * model.scale])
-    return np.rint(halves * 127 / np.abs(halves).max(axis=1, keepdims=True).clip(1e-12)).astype(np.int8).ravel()
-
-
-def likeness(query: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    """A factor for each row of `stored`, which ends with an appearance: 1 for the same, falling steeply to 0."""
-    cosines = np.empty((2, len(stored)), f32)
-    stored = stored.view()
-    stored.flags.writeable = False  # as when it is mapped, so that one compiled kernel serves both
-    _cosines(query.copy(), stored, cosines)
-    return ((cosines[0] + f32(0.02)) / f32(1.02)) ** f32(_COLOUR_POWER) * np.exp(f32(_TEXTURE_GAIN) * (cosines[1] - 1))
+def _describe(scene: Scene) -> np.ndarray:
+    model, projected = _shipped_model(), np.zeros(_DIMENSIONS, f32)
+    _project(_vlad(_texture_patches(scene.thumbnail), model.words), model.projection, projected)
+    return (projected - model.offset) * model.scale
 
 
 def train_texture_model(pictures: list[np.ndarray]) -> TextureModel:
     """From the RGB pixels of a few thousand photos. It uses no labels."""
-    thumbnails = [_thumbnail(pixels) for pixels in pictures]
-    sample = np.concatenate([_texture_patches(small)[::97] for small in thumbnails])
+    thumbnails = [thumbnail_of(pixels) for pixels in pictures]
+    sample = np.concatenate([_texture_patches(small)[::_TRAINING_STRIDE] for small in thumbnails])
     words = np.ascontiguousarray(kmeans(sample, _WORDS).T)
     vectors = np.array([_vlad(_texture_patches(small), words) for small in thumbnails])
-    variances, axes = principal_axes(vectors - vectors.mean(axis=0), _HALF)
+    variances, axes = principal_axes(vectors - vectors.mean(axis=0), _DIMENSIONS)
     step = np.abs(axes).max(axis=0) / 127
     projection = np.ascontiguousarray(np.rint(axes / step), np.int8)
     # Half-way whitening: the leading axes tell the kind of scene, and the later ones the very scene.
     return TextureModel(words, projection, vectors.mean(axis=0) @ projection, (step * variances**-0.25).astype(f32))
-
-
-def _thumbnail(pixels: np.ndarray) -> np.ndarray:
-    height, width = pixels.shape[:2]
-    zoom = math.sqrt(_THUMBNAIL_AREA / (width * height))
-    size = tuple(int(np.clip(round(side * zoom / 8), 2, 150)) * 8 for side in (width, height))
-    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
-        pixels = halved(pixels)
-    return cv2.resize(pixels, size)
-
-
-@functools.cache
-def _soft_bins() -> list[np.ndarray]:
-    """For hue, saturation and value: how each fine bin is shared between its two nearest coarse ones."""
-    shares = []
-    for axis, (coarse, fine) in enumerate(zip(_COLOUR_BINS, _FINE_BINS, strict=True)):
-        is_circle = axis == 0
-        gap = np.abs((np.arange(fine) + 0.5) / fine * (coarse - 1 + is_circle) - np.arange(coarse)[:, None])
-        shares.append((1 - (np.minimum(gap, coarse - gap) if is_circle else gap)).clip(0).astype(f32))
-    return shares
-
-
-def _colours(small: np.ndarray, attention: np.ndarray) -> np.ndarray:
-    # Partly undo the white balance and the exposure, which differ between shots of one thing.
-    means = np.array(cv2.mean(small)[:3]) + 5
-    gains = (means.mean() / means) ** 0.25 * (110 / means.mean()) ** 0.5
-    hsv = cv2.cvtColor(cv2.transform(small, np.diag(gains)), cv2.COLOR_RGB2HSV_FULL).reshape(-1, 3).astype(np.int32)
-    weights = cv2.resize(attention, small.shape[1::-1]).ravel() ** f32(1.5) + f32(0.005)
-    fine = np.bincount(hsv[:, 0] >> 2 << 8 | hsv[:, 1] >> 4 << 4 | hsv[:, 2] >> 4, weights, math.prod(_FINE_BINS))
-    hue, saturation, value = _soft_bins()
-    by_hue = (hue @ fine.astype(f32).reshape(_FINE_BINS[0], -1)).reshape(-1, *_FINE_BINS[1:])
-    return (saturation @ by_hue @ value.T).ravel() ** f32(0.4)
 
 
 def _texture_patches(small: np.ndarray) -> np.ndarray:
@@ -191,17 +141,8 @@ def _project(vector: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
             out[j] += value * f32(matrix[i, j])
 
 
-@kernel
-def _cosines(query: np.ndarray, stored: np.ndarray, out: np.ndarray) -> None:
-    for half in range(2):
-        start, query_length = stored.shape[1] - (2 - half) * _HALF, 0
-        ours = query[half * _HALF :]
-        for i in range(_HALF):
-            query_length += ours[i] * ours[i]
-        for row in range(len(stored)):
-            theirs = stored[row, start:]
-            product = length = np.int32(0)
-            for i in range(_HALF):
-                product = np.int32(product + ours[i] * theirs[i])
-                length = np.int32(length + theirs[i] * theirs[i])
-            out[half, row] = product / math.sqrt(length * query_length + 1)
+def _similarity(cosines: np.ndarray) -> np.ndarray:
+    return np.exp(f32(_GAIN) * (cosines - 1))
+
+
+DESCRIPTOR = GlobalDescriptor(_describe, _DIMENSIONS, _similarity, _version)

@@ -12,7 +12,7 @@ _POOL = 2_000_000
 def stand_ins(records: Sequence[Record], count: int, seed: int = 0) -> Iterator[Record]:
     """Each has a real picture's size and feature count, and features drawn from all of them.
 
-    An eighth of each signature's bits are flipped, and the appearance is a blend of two. So the lists are as
+    An eighth of each signature's bits are flipped, and each global descriptor is a blend of two. So the lists are as
     uneven as real ones and yield at least as many hits, yet no stand-in is a copy of anything.
     """
     random = np.random.default_rng(seed)
@@ -23,5 +23,5 @@ def stand_ins(records: Sequence[Record], count: int, seed: int = 0) -> Iterator[
         start = random.integers(len(pool) - length + 1)
         features = pool[start : start + length].copy()
         features["signature"] ^= np.bitwise_and.reduce(random.integers(2**64, size=(3, length), dtype=np.uint64))
-        appearance = record.appearance // 2 + records[other].appearance // 2
-        yield Record(record.size, features, record.ranks[:length], appearance)
+        blends = {name: own // 2 + records[other].descriptors[name] // 2 for name, own in record.descriptors.items()}
+        yield Record(record.size, features, record.ranks[:length], blends)

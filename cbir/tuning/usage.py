@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cbir.search.searcher import Searcher
 
 _PASSES = 2
-_SCRIPT = "import sys; sys.path[:] = {!r}; from cbir.tuning.probe import report; report()"
+_SCRIPT = "import sys; sys.path[:] = {!r}; from cbir.tuning.usage import report; report()"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def measure_usage(folder: Path, pictures: Sequence[str]) -> Usage:
 def warm_query_ms(searcher: "Searcher", pictures: Sequence[str], effort: "Effort | None" = None) -> float:
     """The mean CPU time on one thread, taking each picture's quicker pass, as other programs only ever slow one."""
     from cbir.search.searcher import Request
-    from cbir.workers.pool import one_thread
+    from cbir.workers.threads import one_thread
 
     def timed(picture: str) -> float:
         started = time.process_time()

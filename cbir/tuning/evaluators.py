@@ -14,6 +14,7 @@ import numpy as np
 
 from cbir.classify.objects import ObjectModel
 from cbir.core.errors import CbirError
+from cbir.core.interface import option
 from cbir.core.settings import Effort, Settings
 from cbir.describe.extraction import Query, extract_query
 from cbir.describe.recipe import Recipe
@@ -22,7 +23,8 @@ from cbir.media.images import load_picture
 from cbir.media.tables import read_table
 from cbir.tuning.distortions import distorted
 from cbir.tuning.metrics import Accuracy, average_precision, ns_score, precision_at
-from cbir.tuning.pool import Labour, Pool
+from cbir.tuning.pool import Pool
+from cbir.workers.batch import BatchReader
 
 _TRUTHS = {"1": True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTHS |= dict.fromkeys(("", "0", "false", "no", "n"), False)
@@ -36,7 +38,7 @@ class Score:
     false_positives: Accuracy | None = None
 
 
-class Yardstick(Protocol):
+class Evaluator(Protocol):
     description: str
     is_sampled: bool
 
@@ -74,7 +76,9 @@ class Labels:
     def from_folders(cls, paths: Sequence[str]) -> "Labels":
         group = folder_labels(paths)
         if len(set(group.values())) < 2:
-            raise CbirError("the pictures are not in two or more subfolders: sort them so, or leave out --classes")
+            raise CbirError(
+                f"the pictures are not in two or more subfolders: sort them so, or leave out {option('classes')}"
+            )
         return cls(group, group.keys(), "precision")
 
     def sample(self, paths: Sequence[str], most: int) -> list[str]:
@@ -93,8 +97,8 @@ def shuffled(text: str) -> float:
 class _Searches:
     """Runs the same queries under each setting. They are extracted once for each effort."""
 
-    def __init__(self, pool: Pool, paths: Sequence[str], labour: Labour, copies: int = 0) -> None:
-        self._pool, self._paths, self._labour, self._copies = pool, paths, labour, copies
+    def __init__(self, pool: Pool, paths: Sequence[str], reader: BatchReader, copies: int = 0) -> None:
+        self._pool, self._paths, self._reader, self._copies = pool, paths, reader, copies
         self._slots = {path: slot for slot, path in enumerate(pool.paths)}
         self._queries: dict[Effort, list[tuple[int, Query]]] = {}
 
@@ -102,7 +106,7 @@ class _Searches:
         """For each query, its own picture's slot and the ranked slots."""
         if effort not in self._queries:
             job = partial(_queries, self._pool.recipes[0], effort, self._copies)
-            read = self._labour.read(job, self._paths, "Preparing queries")
+            read = self._reader.results(job, self._paths, "Preparing queries")
             self._queries[effort] = [(self._slots[path], query) for path, queries in read for query in queries]
         ranker = self._pool.ranker(settings)
         return [(slot, ranker.slots(query, top, effort.shortlist)) for slot, query in self._queries[effort]]
@@ -130,7 +134,7 @@ def _ratio(name: str, sums: np.ndarray, counts: np.ndarray) -> Score:
 
 
 class Labelled:
-    def __init__(self, pool: Pool, labels: Labels, queries: int, labour: Labour) -> None:
+    def __init__(self, pool: Pool, labels: Labels, queries: int, reader: BatchReader) -> None:
         self._group = np.array([labels.group.get(path, "") for path in pool.paths])
         self._sizes, self._kind = collections.Counter(self._group), labels.kind
         askable = [p for p in pool.paths if p in labels.queries and self._sizes[labels.group[p]] > 1]
@@ -143,7 +147,7 @@ class Labelled:
         for path in sorted(askable, key=shuffled):
             turn[path] = turns[labels.group[path]] = turns[labels.group[path]] + 1
         chosen = sorted(turn, key=turn.__getitem__)[:queries]
-        self._searches, self.is_sampled = _Searches(pool, chosen, labour), len(chosen) < len(askable)
+        self._searches, self.is_sampled = _Searches(pool, chosen, reader), len(chosen) < len(askable)
         self._name = f"precision at {self._depth}" if labels.kind == "precision" else labels.kind
         self.description = f"{self._name} over {len(chosen):,} of {len(askable):,} labelled queries"
 
@@ -167,10 +171,10 @@ class Proxy:
     _MOST_COPIES = 20
     is_sampled = True
 
-    def __init__(self, pool: Pool, queries: int, labour: Labour) -> None:
+    def __init__(self, pool: Pool, queries: int, reader: BatchReader) -> None:
         paths = sorted(pool.paths, key=shuffled)[:queries]
         copies = min(self._MOST_COPIES, queries // len(paths))
-        self._searches = _Searches(pool, paths, labour, copies)
+        self._searches = _Searches(pool, paths, reader, copies)
         self.description = (
             f"a proxy, as there are no labels: {len(paths) * copies:,} cropped, tilted, blurred and relit copies "
             "look for their sources"
@@ -187,9 +191,9 @@ class ObjectVotes:
     is_sampled = False
 
     def __init__(self, model: ObjectModel, positives: Pool, negatives: Pool) -> None:
-        for pool, option in ((positives, "--positive"), (negatives, "--negative")):
+        for pool, name in ((positives, "positive"), (negatives, "negative")):
             if not pool.paths:
-                raise CbirError(f"no pictures in {option}: name a folder that holds some")
+                raise CbirError(f"no pictures in {option(name)}: name a folder that holds some")
         self._model, self._pools = model, (positives, negatives)
         self.description = (
             f"p_p and 1 - p_n, the shares of features voted 'object' in {len(positives.paths):,} positive and "

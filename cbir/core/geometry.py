@@ -1,0 +1,48 @@
+"""A keypoint's position, scale and angle, packed into 32 bits. All are relative to its picture's size."""
+
+import math
+
+import numpy as np
+
+# From the low bits up: x, y, scale, angle.
+POSITION_BITS, SCALE_BITS, ANGLE_BITS = 10, 6, 6
+Y_SHIFT = POSITION_BITS
+SCALE_SHIFT = Y_SHIFT + POSITION_BITS
+ANGLE_SHIFT = SCALE_SHIFT + SCALE_BITS
+
+POSITION_STEPS, SCALE_STEPS, ANGLE_STEPS = 1 << POSITION_BITS, 1 << SCALE_BITS, 1 << ANGLE_BITS
+SCALE_STEPS_AN_OCTAVE = 8
+_SMALLEST_SCALE = 2.0**-9.5  # of the root of the picture's area
+
+
+def pack_geometry(xy: np.ndarray, scale: np.ndarray, angle: np.ndarray, width: int, height: int) -> np.ndarray:
+    """From positions (n × 2) and scales in pixels, and angles in radians."""
+    x, y = (xy * (POSITION_STEPS / width, POSITION_STEPS / height)).clip(0, POSITION_STEPS - 1).astype("u4").T
+    octaves = np.log2(scale / (_SMALLEST_SCALE * math.sqrt(width * height)))
+    scale_step = np.rint(octaves * SCALE_STEPS_AN_OCTAVE).clip(0, SCALE_STEPS - 1).astype("u4")
+    angle_step = (np.rint(angle * (ANGLE_STEPS / (2 * np.pi))) % ANGLE_STEPS).astype("u4")
+    return _packed(x, y, scale_step, angle_step)
+
+
+def unpack_geometry(geometry: np.ndarray, width: float, height: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Positions (n × 2), scales and angles, for a picture of this size."""
+    x, y, scale_step, angle_step = geometry_steps(geometry)
+    xy = (np.stack([x, y], axis=1) + 0.5) * (width, height) / POSITION_STEPS
+    scale = np.exp2(scale_step / SCALE_STEPS_AN_OCTAVE) * _SMALLEST_SCALE * math.sqrt(width * height)
+    return xy, scale, angle_step * (2 * np.pi / ANGLE_STEPS)
+
+
+def mirror_geometry(geometry: np.ndarray) -> np.ndarray:
+    """What the same keypoints have once the picture is flipped from left to right."""
+    x, y, scale_step, angle_step = geometry_steps(geometry)
+    return _packed(POSITION_STEPS - 1 - x, y, scale_step, (ANGLE_STEPS // 2 - angle_step) % ANGLE_STEPS)
+
+
+def geometry_steps(geometry: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The four fields as whole numbers: x, y, scale and angle."""
+    x, y = geometry & (POSITION_STEPS - 1), (geometry >> Y_SHIFT) & (POSITION_STEPS - 1)
+    return x, y, (geometry >> SCALE_SHIFT) & (SCALE_STEPS - 1), geometry >> ANGLE_SHIFT
+
+
+def _packed(x: np.ndarray, y: np.ndarray, scale_step: np.ndarray, angle_step: np.ndarray) -> np.ndarray:
+    return x | y << Y_SHIFT | scale_step << SCALE_SHIFT | angle_step << ANGLE_SHIFT

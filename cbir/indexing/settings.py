@@ -1,0 +1,27 @@
+"""An index keeps the settings with which its first pictures were added."""
+
+from cbir.core.errors import UsageError
+from cbir.core.interface import option
+from cbir.core.settings import Settings
+from cbir.store.folder import Store
+
+
+def adopt_settings(store: Store, settings: Settings) -> None:
+    """Give these settings to an index that has never held a picture, as after training a category."""
+    state = store.catalogue.state()
+    if state.encoding or state.settings == settings:
+        return
+    from cbir.describe.recipe import check_stored_settings
+
+    check_stored_settings(settings)
+    with store.locked():
+        if store.catalogue.encoding() is None:
+            store.catalogue.commit(settings=settings)
+
+
+def require_settings(stored: Settings, wanted: Settings) -> None:
+    if differing := stored.differences(wanted):
+        has = ", ".join(option(field, getattr(stored, field)) for field in differing)
+        raise UsageError(
+            f"the index was built with {has}: keep that, or use {option('rebuild')} to index everything again"
+        )

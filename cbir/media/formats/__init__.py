@@ -1,0 +1,42 @@
+"""Which reader a file goes to, by its first bytes.
+
+A reader takes a seekable stream and the file's name. It yields each page or frame as a PIL image, which need not be
+loaded yet, and is valid only until the next is asked for.
+"""
+
+import importlib
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from PIL import Image
+
+from cbir.media.formats.pillow import not_a_picture
+from cbir.media.limits import require_within_limit
+from cbir.media.suffixes import RAW_SUFFIXES, suffix
+
+# The first match wins. Each module has a `read`, and is imported only when a file needs it.
+_READERS = {
+    rb"II\*\0....CR|....ftypcrx|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM": "raw",
+    rb"\xff\xd8\xff": "jpeg",
+    rb"\x89PNG": "png",
+    rb"II[*+]\0|MM\0[*+]": "tiff",
+    rb"....ftyp": "heif",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "jpeg_xl",
+    rb"GIF8|BM|P[1-6fy]|RIFF....WEBP|\xff\x4f\xff\x51|\0\0\0\x0cjP  |8BPS": "pillow",
+}
+_HEADER_BYTES = 16
+
+
+def read_frames(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
+    header = stream.read(_HEADER_BYTES)
+    stream.seek(0)
+    if not header:
+        raise not_a_picture(name, "the file is empty")
+    fallback = "raw" if suffix(name) in RAW_SUFFIXES else None
+    reader = next((reader for start, reader in _READERS.items() if re.match(start, header, re.DOTALL)), fallback)
+    if reader is None:
+        raise not_a_picture(name)
+    for frame in importlib.import_module(f"{__name__}.{reader}").read(stream, name):
+        require_within_limit(*frame.size)
+        yield frame

@@ -1,0 +1,71 @@
+"""Join the votes of local features with the similarity of global descriptors."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from cbir.core.records import GlobalDescriptors
+from cbir.describe.descriptors import DESCRIPTORS
+from cbir.describe.kernels import kernel
+from cbir.search.votes import Matches
+from cbir.store.snapshot import Snapshot
+
+_STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among more rivals each weighs less still
+_USUAL_FEATURES = 512
+_EXPANSION_WEIGHT = 0.5
+
+
+def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarray:
+    """A factor for each slot: 1 for the same picture, falling steeply to 0."""
+    similarity = np.ones(len(snapshot), np.float32)
+    for name, vector in query.items():
+        each_segment = [cosines(vector, stored) for stored in snapshot.descriptors(name)]
+        similarity *= DESCRIPTORS[name].similarity(np.concatenate(each_segment))
+    return similarity
+
+
+def fuse(matches: Matches, similarity: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """Votes count as a multiple of chance. So where a picture has no more, its global similarity alone ranks it."""
+    stray = min(_STRAY_WEIGHT, _median(matches.weight, 1.0)) / math.sqrt(
+        _USUAL_FEATURES * max(matches.query_features, 1)
+    )
+    chance = _median(matches.votes[live], 0.0) + _STRAYS * stray
+    return ((matches.votes / chance + 1) * similarity).astype(np.float64)
+
+
+def blend(own: np.ndarray, expansions: Sequence[np.ndarray]) -> np.ndarray:
+    """The query's fused scores with those of its expansions. Roots are added, so that no one score rules."""
+    if not expansions:
+        return own
+    return (np.sqrt(own) + _EXPANSION_WEIGHT * np.mean(np.sqrt(expansions), axis=0)) ** 2
+
+
+def cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Of one vector of signed bytes with each row of many. The rows may lie apart in memory."""
+    out = np.empty(len(stored), np.float32)
+    if len(stored):
+        # Numba vectorises only what it knows to be contiguous, so the kernel is given the whole span of memory.
+        stride = stored.strides[0]
+        span = as_strided(stored, ((len(stored) - 1) * stride + len(query),), (1,), writeable=False)
+        _cosines(query.copy(), span, stride, out)
+    return out
+
+
+def _median(values: np.ndarray, default: float) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else default
+
+
+@kernel
+def _cosines(query: np.ndarray, span: np.ndarray, stride: int, out: np.ndarray) -> None:
+    query_length = 0
+    for i in range(len(query)):
+        query_length += query[i] * query[i]
+    for row in range(len(out)):
+        stored = span[row * stride :]
+        product = length = np.int32(0)
+        for i in range(len(query)):
+            product = np.int32(product + query[i] * stored[i])
+            length = np.int32(length + stored[i] * stored[i])
+        out[row] = product / math.sqrt(length * query_length + 1)

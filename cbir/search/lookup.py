@@ -1,0 +1,38 @@
+"""Look a query's features up, at a cost that is bounded however large or repetitive the collection is."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cbir.describe.extraction import QueryFeatures
+from cbir.store.snapshot import NO_WORD, Hits, Snapshot
+
+_RADIUS = 23
+"""In bits, of a signature's 64."""
+_HITS_A_FEATURE = 300  # about twice what a photo gets in the largest collection that is searched whole
+_FEWEST_HITS = 100_000
+
+_LARGE_FEATURES = 4_000_000
+_LARGE_RADIUS = 20  # among so many features, only a close match stands out from chance
+_POSTINGS_A_LOOKUP, _FEWEST_POSTINGS = 300, 250_000
+_LATER_WORD_POWER = 1.5  # a feature's second and later words match less often
+
+
+def budgeted_search(features: QueryFeatures, snapshot: Snapshot) -> Hits:
+    """In a large collection, only the words that say the most for their cost are looked up."""
+    most_hits = max(_HITS_A_FEATURE * len(features), _FEWEST_HITS)
+    if snapshot.total_features <= _LARGE_FEATURES:
+        return snapshot.search(features.words, features.signatures, _RADIUS, most_hits)
+    most_postings = max(_POSTINGS_A_LOOKUP * features.words.size, _FEWEST_POSTINGS)
+    words = _rarest_words(features.words, snapshot.list_lengths, most_postings)
+    return replace(snapshot.search(words, features.signatures, _LARGE_RADIUS, most_hits), is_complete=False)
+
+
+def _rarest_words(words: np.ndarray, list_lengths: np.ndarray, most_postings: int) -> np.ndarray:
+    """A long list is a common word, which costs much and says little."""
+    lengths = list_lengths[words]
+    costs = lengths * np.arange(1, words.shape[1] + 1) ** _LATER_WORD_POWER
+    order = np.argsort(costs.ravel(), kind="stable")
+    chosen = words.copy()
+    chosen.ravel()[order[lengths.ravel()[order].cumsum() > most_postings]] = NO_WORD
+    return chosen

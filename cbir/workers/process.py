@@ -1,0 +1,145 @@
+"""One worker process. It is sent calls through a pipe, and sends back each one's result."""
+
+import contextlib
+import logging
+import logging.handlers
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import IO, Any, Self
+
+from cbir.core.errors import CbirError
+from cbir.workers.executor import BatchLostError, timed_out
+from cbir.workers.threads import one_thread
+
+_SECONDS_A_PARENT_CHECK = 0.1
+_KILLED = -9  # the exit code after SIGKILL, which is what the kernel sends when memory runs out
+# It leaves the caller's script alone, which therefore needs no `__main__` guard.
+_START = "import sys; sys.path[:] = sys.argv[1:]; from cbir.workers.process import serve_pipes; serve_pipes()"
+
+log = logging.getLogger("cbir")
+
+
+class WorkerProcess:
+    def __init__(self, process: Any, calls: IO[bytes], replies: IO[bytes]) -> None:
+        self._process, self._calls, self._replies = process, calls, replies
+        self.is_forked = not isinstance(process, subprocess.Popen)
+
+    @classmethod
+    def spawn(cls) -> Self:
+        """Start a new Python, which shares no lock, thread or signal handler with this process."""
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the caller to handle
+            )
+        except OSError as error:
+            raise CbirError(f"cannot start a worker with {sys.executable} ({error.strerror})") from error
+        assert process.stdin and process.stdout
+        return cls(process, process.stdin, process.stdout)
+
+    @classmethod
+    def fork(cls) -> Self:
+        """Copy this process, which saves loading the libraries again. It must be cbir's own, with one thread."""
+        calls, replies = _pipe(), _pipe()
+        process = multiprocessing.get_context("fork").Process(target=_serve, args=(calls[0], replies[1]), daemon=True)
+        process.start()
+        calls[0].close()
+        replies[1].close()
+        return cls(process, calls[1], replies[0])
+
+    def call(self, function: Callable[[], Any], seconds: float) -> Any:
+        """Raises what the function raised, or BatchLostError if the process died or took too long."""
+        deadline = threading.Timer(seconds, self.kill)
+        deadline.daemon = True
+        started = time.monotonic()
+        deadline.start()
+        try:
+            pickle.dump(function, self._calls)
+            self._calls.flush()
+            result, error, messages = pickle.load(self._replies)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            if time.monotonic() >= started + seconds:
+                raise timed_out(seconds) from None
+            if self._wait() == _KILLED:
+                raise BatchLostError("its worker was killed, perhaps for lack of memory", blameless=True) from None
+            raise BatchLostError("it crashed its decoder") from None
+        finally:
+            deadline.cancel()
+            deadline.join()
+        for level, message in messages:
+            log.log(level, message)
+        if error:
+            raise error
+        return result
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive() if self.is_forked else self._process.poll() is None
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._wait()
+        for pipe in (self._calls, self._replies):
+            with contextlib.suppress(OSError):  # a call that was never read
+                pipe.close()
+
+    def _wait(self) -> int:
+        if not self.is_forked:
+            return self._process.wait()
+        self._process.join()
+        return self._process.exitcode
+
+
+def serve_pipes() -> None:
+    """A spawned worker's main function. Whatever a job prints goes to stderr, out of the replies' way."""
+    calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    _serve(calls, replies)
+
+
+def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+    warnings.filterwarnings("ignore", module="PIL")  # odd metadata is no concern of a search
+    logged: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    log.handlers, log.propagate = [logging.handlers.QueueHandler(logged)], False
+    with one_thread(), contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            function = pickle.load(calls)
+            try:
+                reply: tuple[Any, Exception | None] = function(), None
+            except Exception as error:
+                if not isinstance(error, CbirError):
+                    error.add_note(f"In a worker:\n{traceback.format_exc()}")
+                reply = None, error
+            records = [logged.get() for _ in range(logged.qsize())]
+            pickle.dump((*reply, [(record.levelno, record.getMessage()) for record in records]), replies)
+            replies.flush()
+    os._exit(0)
+
+
+def _exit_with(parent: int) -> None:
+    """A killed parent cannot stop its workers, so they watch it."""
+    while os.getppid() == parent:
+        time.sleep(_SECONDS_A_PARENT_CHECK)
+    os._exit(1)
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
