@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from cbir.core.errors import UsageError as UsageError
     from cbir.core.settings import Effort as Effort
     from cbir.core.settings import Settings as Settings
-    from cbir.duplicates.groups import Copy as Copy
-    from cbir.duplicates.groups import DuplicateGroup as DuplicateGroup
+    from cbir.duplicates.results import Copy as Copy
+    from cbir.duplicates.results import DuplicateGroup as DuplicateGroup
     from cbir.indexing.update import Report as Report
     from cbir.search.results import Answer as Answer
     from cbir.search.results import Result as Result
@@ -56,7 +56,7 @@ _EXPORTS = {
     "core.errors": "BudgetError CbirError ConfirmationError DamagedIndexError IndexBusyError NoIndexError PictureError "
     "UsageError",
     "indexing.update": "Report",
-    "duplicates.groups": "Copy DuplicateGroup",
+    "duplicates.results": "Copy DuplicateGroup",
     "search.results": "Answer Result",
     "core.settings": "Effort Settings",
     "store.info": "Info",

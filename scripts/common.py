@@ -24,9 +24,12 @@ def pictures(folder):
 
 
 def cpu_seconds():
-    """Of this process and its finished children."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    """Of this process and its children, finished or not: the API's workers outlast their job."""
+    finished, running = resource.getrusage(resource.RUSAGE_CHILDREN), 0.0
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            running += sum(child.cpu_times()[:2])
+    return time.process_time() + finished.ru_utime + finished.ru_stime + running
 
 
 def cpu_time(job, items):

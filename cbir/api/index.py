@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from cbir.api.objects import Objects
     from cbir.api.tuner import Tuner
     from cbir.core.types import Box
-    from cbir.duplicates.groups import DuplicateGroup
+    from cbir.duplicates.results import DuplicateGroup
     from cbir.media.images import Source
     from cbir.search.results import Answer
     from cbir.search.searcher import Request, Searcher
@@ -184,11 +184,25 @@ class Index:
         require_count("picture_id", picture_id, -LARGEST_ID, LARGEST_ID)
         return self.store.catalogue.entries_by_id([int(picture_id)]).get(picture_id)
 
-    def duplicates(self, *, progress: Progress = silent) -> list[DuplicateGroup]:
-        """Groups of copies and near-copies, each with its best copy first. Nothing is deleted."""
-        from cbir.duplicates.groups import find_duplicates
+    def duplicates(
+        self,
+        *,
+        similar: bool = False,
+        between: Sequence[PathName] | None = None,
+        keep: PathName | Iterable[PathName] = (),
+        workers: int | None = None,
+        progress: Progress = silent,
+    ) -> list[DuplicateGroup]:
+        """Groups of copies, each with its best first. Deleting the others loses nothing; cbir itself deletes none.
 
-        return find_duplicates(self.store, self.searcher.view(), progress)
+        `similar` adds the pictures that differ visibly, or could not be compared. `between` names two folders, and
+        leaves only the pairs across them. No file in a folder to `keep` is marked `safe`.
+        """
+        from cbir.duplicates.finder import find_duplicates
+        from cbir.duplicates.results import without_similar
+
+        groups = find_duplicates(self.searcher, as_paths(keep), as_paths(between or ()), BatchReader(workers, progress))
+        return groups if similar else without_similar(groups)
 
     @functools.cached_property
     def objects(self) -> Objects:

@@ -8,9 +8,9 @@ import typer
 
 import cbir
 from cbir.cli import options
-from cbir.cli.terminal import complain, counted, print_json, print_table, progress_bar, say, short_path, warn
+from cbir.cli.terminal import complain, print_json, print_table, progress_bar, say, short_path, warn
 from cbir.cli.training import ModelName, print_confusion, print_deleted, print_skipped, print_stored
-from cbir.core.units import format_size
+from cbir.core.units import counted, format_size
 
 commands = typer.Typer()
 group = typer.Typer(

@@ -9,7 +9,8 @@ import typer
 
 import cbir
 from cbir.cli import options
-from cbir.cli.terminal import confirmer, counted, print_json, progress_bar, say, short_path, warn
+from cbir.cli.terminal import confirmer, print_json, progress_bar, say, short_path, warn
+from cbir.core.units import counted
 
 if TYPE_CHECKING:
     from cbir.indexing.update import Report

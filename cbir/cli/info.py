@@ -7,10 +7,10 @@ import typer
 
 import cbir
 from cbir.cli import options
-from cbir.cli.terminal import counted, print_json, print_table, short_path
+from cbir.cli.terminal import print_json, print_table, short_path
 from cbir.core.budget import limits_text
 from cbir.core.interface import flag
-from cbir.core.units import format_size
+from cbir.core.units import counted, format_size
 
 commands = typer.Typer()
 

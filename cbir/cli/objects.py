@@ -11,9 +11,9 @@ import typer
 import cbir
 from cbir.cli import options
 from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
-from cbir.cli.terminal import counted, path_link, print_json, print_paths, print_table, progress_bar, say, warn
+from cbir.cli.terminal import path_link, print_json, print_paths, print_table, progress_bar, say, warn
 from cbir.cli.training import ModelName, print_confusion, print_deleted, print_skipped, print_stored
-from cbir.core.units import format_size
+from cbir.core.units import counted, format_size
 
 if TYPE_CHECKING:
     from cbir.classify.finding import Sighting
@@ -89,7 +89,10 @@ def find_command(
     with progress_bar() as progress:
         found = index.objects.find(name, top=top, threshold=threshold, progress=progress)
     if html:
-        cards = [Card(s.path, score=s.score, region=s.region, badge="Likely" * (s.score > 0)) for s in found]
+        cards = [
+            Card(s.path, score=s.score, outlines=[s.region] if s.region else [], badge="Likely" * (s.score > 0))
+            for s in found
+        ]
         note = "An outline shows where the votes for the object are strongest."
         write_page(html, f"Pictures of {name}", [Cards(cards, note=note)], f"Pictures searched: {len(index):,}")
         warn(f"Wrote {html}")

@@ -7,9 +7,10 @@ import typer
 
 import cbir
 from cbir.cli import options
-from cbir.cli.terminal import counted, print_json, say
+from cbir.cli.terminal import print_json, say
 from cbir.core.arguments import require_count
 from cbir.core.errors import CbirError, UsageError, missing_extra
+from cbir.core.units import counted
 
 commands = typer.Typer()
 

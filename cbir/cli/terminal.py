@@ -80,10 +80,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Se
             print("".join(segment.text for segment in line).rstrip())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def confirmer(yes: bool) -> Callable[[str], bool]:
     """Asks on a terminal. With nobody to ask, the answer is no."""
     return lambda question: yes or (sys.stdin.isatty() and typer.confirm(printable(question), err=True))

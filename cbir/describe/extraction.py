@@ -147,23 +147,29 @@ def _encoded(selection: Selection, recipe: Recipe) -> np.ndarray:
 
 
 def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:
-    """Unlike a stored feature, a query feature has several words."""
     settings = recipe.query_settings(effort.features)
     selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
     descriptors, geometry = selection.describe()
-    encode, mirror = recipe.vocabulary.encode, recipe.extractor.mirror
-    mirrored = None
-    if mirror:
-        first = slice(_MIRRORED_FEATURES)
-        mirrored = QueryFeatures(
-            *encode(mirror(descriptors[first]), _WORDS_A_MIRRORED_FEATURE), mirror_geometry(geometry[first])
-        )
     return Query(
         size=(picture.pixels.shape[1], picture.pixels.shape[0]),
-        features=QueryFeatures(*encode(descriptors, _WORDS_A_FEATURE), geometry),
-        mirrored=mirrored,
+        features=query_features(descriptors, geometry, recipe),
+        mirrored=mirrored_features(descriptors[:_MIRRORED_FEATURES], geometry[:_MIRRORED_FEATURES], recipe),
         descriptors=describe_globally(picture.pixels, selection.candidates.gbvs, recipe.descriptors),
     )
+
+
+def query_features(descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe) -> QueryFeatures:
+    """Unlike a stored feature, a query feature has several words."""
+    return QueryFeatures(*recipe.vocabulary.encode(descriptors, _WORDS_A_FEATURE), geometry)
+
+
+def mirrored_features(descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe) -> QueryFeatures | None:
+    """As the mirrored picture would have them, if the extractor can tell."""
+    if mirror := recipe.extractor.mirror:
+        return QueryFeatures(
+            *recipe.vocabulary.encode(mirror(descriptors), _WORDS_A_MIRRORED_FEATURE), mirror_geometry(geometry)
+        )
+    return None
 
 
 def warm_up(recipe: Recipe) -> None:

@@ -61,6 +61,14 @@ class Vocabulary:
         signs = np.unpackbits(np.ascontiguousarray(signatures, "<u8").view(np.uint8), bitorder="little")
         return self.centres[words] + (signs.reshape(-1, BITS) * f32(2) - f32(1)) * self.spread
 
+    def reconstruct(self, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
+        """Approximate descriptors, as the extractor gives them."""
+        return self.decode(words, signatures) @ self._unprojection + self.mean
+
+    @functools.cached_property
+    def _unprojection(self) -> np.ndarray:
+        return np.linalg.pinv(self.projection)
+
     @functools.cached_property
     def centres(self) -> np.ndarray:
         """Words × 64."""

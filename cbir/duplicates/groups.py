@@ -1,204 +1,102 @@
-"""Group exact copies and verified near-copies, from stored features alone."""
+"""Turn the links between contents into groups of files."""
 
 import collections
-import functools
-import logging
-import math
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from cbir.core.progress import Progress, tracked
-from cbir.core.records import Record
-from cbir.describe.extraction import QueryFeatures
-from cbir.duplicates.copies import FULL_CAP, Link, link_copies
+from cbir.duplicates.files import File, Folders
+from cbir.duplicates.judgement import BY_NAME, Content, Link
+from cbir.duplicates.linking import Links
+from cbir.duplicates.results import CONFIRMED, Copy, DuplicateGroup
 from cbir.media.suffixes import RAW_SUFFIXES, suffix
-from cbir.search.lookup import budgeted_search
-from cbir.search.ranking import best_slots
-from cbir.search.verification import Fit, verify
-from cbir.search.votes import cast_votes
-from cbir.store.folder import Store
-from cbir.store.rows import Entry
-from cbir.store.view import View
-
-_SHORTLIST = 8
-_FEWEST_INLIERS = 4
-_NANOSECONDS_A_SITTING = 60 * 10**9  # files written within a minute were probably copied together
-_PADDING_PENALTY = 0.9  # so that at equal resolution the picture without padding is the better
-
-log = logging.getLogger("cbir")
 
 
-@dataclass(frozen=True)
-class Copy:
-    """One picture of a group."""
-
-    path: str
-    relation: str
-    """To the group's best: "best", "identical" (the same bytes), "whole" (the same scene) or "part" (a crop)."""
-    width: int
-    height: int
-    bytes: int
-    id: int
-    raw: str | None = None
-    """The camera RAW file that is one picture with this one."""
-
-
-@dataclass(frozen=True)
-class DuplicateGroup:
-    pictures: list[Copy]
-    """The best copy first."""
-
-    @property
-    def best(self) -> Copy:
-        return self.pictures[0]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"best": self.best.path, "pictures": [asdict(copy) for copy in self.pictures]}
-
-
-class _Scenes:
-    """Sets of slots that show the same whole scene, and which of those scenes are parts of which."""
-
-    def __init__(self, slots: int) -> None:
-        self.labels = np.arange(slots)
-        self.shares = np.ones(slots)
-        """How much of each frame is scene, and not padding."""
-        self._parts: list[tuple[int, int]] = []
-
-    def join(self, first: int, second: int, link: Link) -> None:
-        outer, inner = (first, second) if link.first_is_outer else (second, first)
-        if not link.is_whole:
-            self._parts.append((outer, inner))
-            return
-        outers, inners = self.labels == self.labels[outer], self.labels == self.labels[inner]
-        share = link.scene_share * _PADDING_PENALTY if link.scene_share < 1 else 1
-        ratio = share * self.shares[inner] / self.shares[outer]
-        self.shares[outers if ratio < 1 else inners] *= min(ratio, 1 / ratio)
-        self.labels[inners] = self.labels[outer]
-
-    def families(self) -> Iterator[list[int]]:
-        """Each widest scene's label, then those of its parts. A part of two scenes does not join them."""
-        parts = collections.defaultdict(set)
-        for outer, inner in self._parts:
-            if self.labels[outer] != self.labels[inner]:
-                parts[int(self.labels[outer])].add(int(self.labels[inner]))
-        is_part, taken = set().union(*parts.values()), set()
-        for widest in sorted(set(self.labels.tolist()), key=lambda label: (label in is_part, label)):
-            family = [] if widest in taken else [widest]
-            taken.add(widest)
-            for label in family:
-                family += sorted(parts[label] - taken)
-                taken |= parts[label]
-            yield family
-
-
-def find_duplicates(store: Store, view: View, progress: Progress) -> list[DuplicateGroup]:
-    """In the order of their best copies' paths."""
-    slot_of = {id_: slot for slot, id_ in enumerate(view.snapshot.ids.tolist())}
-    entries = [entry for entry in store.catalogue.entries() if entry.id in slot_of]
-    # One slot stands for all the files with the same content.
-    first_slots: dict[bytes, int] = {}
-    files = collections.defaultdict(list)
-    for entry in entries:
-        files[first_slots.setdefault(entry.digest, slot_of[entry.id])].append(entry)
-
-    scenes = _Scenes(len(view.snapshot))
-    if view.recipe.extractor.dense:
-        log.warning("Dense features cannot verify a near-copy, so only identical files are listed.")
-    else:
-        _link_all(store, view, list(files), scenes, progress)
-
-    members: dict[int, list[tuple[Entry, float]]] = collections.defaultdict(list)
-    for slot, identical in files.items():
-        members[int(scenes.labels[slot])] += [
-            (entry, math.prod(entry.size) * scenes.shares[slot]) for entry in identical
-        ]
-    groups = (
-        _group([members[label] for label in family])
-        for family in scenes.families()
-        if sum(len(members[label]) for label in family) > 1
-    )
+def build_groups(contents: Mapping[int, Content], links: Links, kept: Folders, sides: Folders) -> list[DuplicateGroup]:
+    members = collections.defaultdict(list)
+    for link in links.confirmed.values():
+        members[link.best].append(link)
+    for link in _without_implied(links.similar()):
+        members[link.best].append(link)
+    groups = []
+    for id_, content in contents.items():
+        if id_ not in links.confirmed and (id_ in members or len(content.files) > 1):
+            group = _with_raw_partners(_group(content, members[id_], contents, kept))
+            groups.append(_across(group, sides) if sides.paths else group)
     return sorted((group for group in groups if len(group.pictures) > 1), key=lambda group: group.best.path)
 
 
-def _link_all(store: Store, view: View, slots: list[int], scenes: _Scenes, progress: Progress) -> None:
-    @functools.lru_cache(maxsize=256)
-    def record(slot: int) -> Record | None:
-        """None if a writer has removed the picture meanwhile."""
-        return view.records([slot]).get(slot)
-
-    if 0 < (cap := view.recipe.settings.max_features) < 0.75 * FULL_CAP:
-        log.warning(f"With {cap} features a picture some near-copies are missed. {FULL_CAP} find nearly all.")
-    is_searched, judged = np.isin(np.arange(len(view.snapshot)), slots), set()
-    for slot in tracked(slots, len(slots), "Comparing", progress):
-        if not (own := record(slot)) or len(own.features) < _FEWEST_INLIERS:
-            continue
-        # Leaving out the copies found so far lets the shortlist reach past a large set of them.
-        for other, fit in _candidates(own, view, is_searched & (scenes.labels != scenes.labels[slot])):
-            if (other, slot) in judged or scenes.labels[other] == scenes.labels[slot] or not (found := record(other)):
-                continue
-            if link := link_copies(own, found, fit, cap):
-                scenes.join(slot, other, link)
-                judged.add((slot, other))
+def _without_implied(links: Sequence[Link]) -> Iterable[Link]:
+    """Two pictures that already stand in one group are not listed together again."""
+    wins = collections.Counter(link.best for link in links)
+    groups: dict[int, set[int]] = collections.defaultdict(set)
+    for link in sorted(links, key=lambda link: (-wins[link.best], link.best, link.other)):
+        if not groups[link.best] & groups[link.other]:
+            groups[link.other].add(link.best)
+            yield link
 
 
-def _candidates(record: Record, view: View, eligible: np.ndarray) -> list[tuple[int, Fit]]:
-    snapshot, probes = view.snapshot, QueryFeatures.of(record.features)
-    hits = budgeted_search(probes, snapshot)
-    matches = cast_votes(hits.subset(eligible[hits.slot]), probes, view.recipe.vocabulary.idf, snapshot.feature_counts)
-    shortlist = best_slots(matches.votes, _SHORTLIST, matches.votes > 0)
-    fits = verify(matches, shortlist, probes.geometry, record.size, snapshot)
-    return [(slot, fit) for slot, fit in fits.items() if fit.inliers >= _FEWEST_INLIERS]
+def _group(best: Content, links: Sequence[Link], contents: Mapping[int, Content], kept: Folders) -> DuplicateGroup:
+    def copy(file: File, relation: str, boxes: Iterable[np.ndarray] = ()) -> Copy:
+        entry = file.entry
+        if relation != "best" and not (file.is_online and best.files[0].is_online):
+            relation = "unconfirmed"
+        is_safe = relation != "best" and relation in CONFIRMED and not kept.holding(file.names)
+        differences = [[(x, y) for x, y in (box * entry.size).round(1).tolist()] for box in boxes]
+        return Copy(entry.path, relation, *entry.size, entry.stat.bytes, entry.id, is_safe, differences=differences)
+
+    others = [copy(file, "identical") for file in best.files[1:]]
+    for link in links:
+        # Where a similar picture has identical files, those are a group of their own.
+        files = contents[link.other].files if link.is_confirmed else contents[link.other].files[:1]
+        others += [copy(file, link.relation, link.boxes) for file in files]
+    order = [*CONFIRMED]
+    others.sort(key=lambda copy: (order.index(copy.relation) if copy.relation in order else len(order), copy.path))
+    return DuplicateGroup([copy(best.files[0], "best"), *others], _reason(best, links))
 
 
-def _group(scenes: Sequence[Sequence[tuple[Entry, float]]]) -> DuplicateGroup:
-    """From the widest scene's files and then its parts', each with its pixels of scene."""
-    entries, whole = [entry for scene in scenes for entry in _best_first(scene)], {entry for entry, _ in scenes[0]}
-    raws = _raw_partners(entries)
-    is_part = {entry: not whole & {entry, raws.get(entry)} for entry in entries}
-    # The index knows only the size of a RAW file's preview, but nothing made from it has more.
-    pictures = sorted(
-        (entry for entry in entries if entry not in raws.values()),
-        key=lambda entry: (is_part[entry], not (entry in raws or _is_raw(entry))),
-    )
-    copies = []
-    for entry in pictures:
-        relation = "identical" if entry.digest == pictures[0].digest else "part" if is_part[entry] else "whole"
-        raw = raws[entry].path if entry in raws else None
-        copies.append(Copy(entry.path, relation, *entry.size, entry.stat.bytes, entry.id, raw))
-    return DuplicateGroup([replace(copies[0], relation="best"), *copies[1:]])
+def _reason(best: Content, links: Sequence[Link]) -> str:
+    deciding = [link for link in links if link.is_confirmed] or ([] if len(best.files) > 1 else links)
+    if deciding:
+        return "; ".join(dict.fromkeys(link.reason for link in deciding if link.reason != BY_NAME)) or BY_NAME
+    if best.is_kept:
+        return "it is in a folder to keep"
+    first, second = best.files[:2]
+    return "it is the oldest" if first.modified < second.modified else BY_NAME
 
 
-def _best_first(files: Sequence[tuple[Entry, float]]) -> list[Entry]:
-    """By pixels of scene. Among equals the original is the likely one: not far smaller, and not written later."""
-    most = max(pixels for _, pixels in files)
-    largest = max(entry.stat.bytes for entry, pixels in files if pixels == most)
-    sound = [entry for entry, pixels in files if pixels == most and entry.stat.bytes >= largest / 2]
-    early = min(entry.stat.modified for entry in sound) + _NANOSECONDS_A_SITTING
+def _with_raw_partners(group: DuplicateGroup) -> DuplicateGroup:
+    """A RAW file and a picture of its name are one picture: from its own folder first, then from any.
 
-    def faults(file: tuple[Entry, float]) -> tuple[Any, ...]:
-        entry, (size, modified, _) = file[0], file[0].stat
-        is_link = os.path.islink(entry.path)  # keeping only a link would keep nothing
-        return -file[1], size < largest / 2, modified > early, -size, is_link, len(entry.path), entry.path
-
-    return [entry for entry, _ in sorted(files, key=faults)]
-
-
-def _raw_partners(entries: Sequence[Entry]) -> dict[Entry, Entry]:
-    """The RAW file of each picture that has one of its name: from its own folder first, then from any."""
-    partners: dict[Entry, Entry] = {}
+    The other picture stands for both, and is never offered for deletion.
+    """
+    pictures = list(group.pictures)
     for place in (os.path.dirname, lambda path: ""):
-        names = {e: (place(e.path), os.path.basename(e.path).partition(".")[0].casefold()) for e in entries}
-        single = {names[entry]: entry for entry in entries if _is_raw(entry) and entry not in partners.values()}
-        for entry in entries:
-            if not _is_raw(entry) and entry not in partners and names[entry] in single:
-                partners[entry] = single.pop(names[entry])
-    return partners
+        raws = {(place(copy.path), _stem(copy)): copy for copy in reversed(pictures) if _is_raw(copy)}
+        for copy in [copy for copy in pictures if not _is_raw(copy) and not copy.raw]:
+            if raw := raws.pop((place(copy.path), _stem(copy)), None):
+                earlier, later = sorted((pictures.index(raw), pictures.index(copy)))
+                pictures[earlier] = replace(copy, relation=pictures[earlier].relation, safe=False, raw=raw.path)
+                del pictures[later]
+    return replace(group, pictures=pictures)
 
 
-def _is_raw(entry: Entry) -> bool:
-    return suffix(entry.path) in RAW_SUFFIXES
+def _across(group: DuplicateGroup, sides: Folders) -> DuplicateGroup:
+    """Only the pictures that pair with one in the other folder. Confirmed copies may do so by way of the best."""
+    own = sides.holding([group.best.path])
+    is_across = {copy.path: sides.holding([copy.path]) != own for copy in group.pictures}
+    has_copy_across = any(is_across[copy.path] and copy.relation in CONFIRMED for copy in group.pictures)
+    pictures = [
+        copy for copy in group.pictures[1:] if is_across[copy.path] or (has_copy_across and copy.relation in CONFIRMED)
+    ]
+    return replace(group, pictures=[group.best, *pictures])
+
+
+def _is_raw(copy: Copy) -> bool:
+    return suffix(copy.path) in RAW_SUFFIXES
+
+
+def _stem(copy: Copy) -> str:
+    return os.path.basename(copy.path).partition(".")[0].casefold()

@@ -11,7 +11,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_FIRST_SIDEWAYS = 5
+FIRST_SIDEWAYS = 5
 
 
 def exif_tag(image: Image.Image, tag: int) -> object:
@@ -21,13 +21,27 @@ def exif_tag(image: Image.Image, tag: int) -> object:
         return None
 
 
+def orientation(image: Image.Image) -> int:
+    """EXIF's number for how the stored pixels are turned: 1 if they are upright."""
+    number = exif_tag(image, ExifTags.Base.Orientation)
+    return number if isinstance(number, int) and number in _UPRIGHT else 1
+
+
 def upright(image: Image.Image) -> tuple[Image.Image, bool]:
     """The loaded picture as it is shown, and whether that swapped its width and height."""
-    orientation = exif_tag(image, ExifTags.Base.Orientation)
-    if not isinstance(orientation, int) or orientation not in _UPRIGHT:
-        return image, False
-    return image.transpose(_UPRIGHT[orientation]), orientation >= _FIRST_SIDEWAYS
+    number = orientation(image)
+    return image if number == 1 else image.transpose(_UPRIGHT[number]), number >= FIRST_SIDEWAYS
 
 
 def has_camera_metadata(image: Image.Image) -> bool:
     return bool(exif_tag(image, ExifTags.Base.Make) or exif_tag(image, ExifTags.Base.Model))
+
+
+def time_taken(image: Image.Image) -> str | None:
+    """As the camera wrote it, to the second and then any fraction."""
+    try:
+        tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    except Exception:
+        return None
+    second = tags.get(ExifTags.Base.DateTimeOriginal)
+    return f"{second}.{tags.get(ExifTags.Base.SubsecTimeOriginal, '')}".strip(" \0") if second else None

@@ -35,9 +35,12 @@ def image_from_array(array: np.ndarray) -> Image.Image:
     """From height × width, or that × 1 to 4 channels of grey or RGB and perhaps alpha, at any depth."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
-    if array.dtype != np.uint8 and array.shape[2:] in ((2,), (4,)):  # alpha has a range of its own
+    is_deep = array.itemsize > 1
+    if is_deep and array.shape[2:] in ((2,), (4,)):  # alpha has a range of its own
         array = np.dstack([to_8_bits(array[:, :, :-1]), to_8_bits(array[:, :, -1])])
-    return Image.fromarray(to_8_bits(array))
+    image = Image.fromarray(to_8_bits(array))
+    image.info["is_deep"] = is_deep
+    return image
 
 
 def to_8_bits(values: np.ndarray) -> np.ndarray:

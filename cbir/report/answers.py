@@ -13,7 +13,12 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None)
     if answer.error:
         return Note(answer.error, name)
     corners = box and [(box[0], box[1]), (box[2], box[1]), (box[2], box[3]), (box[0], box[3])]
-    lead = Card(picture, name, region=corners, details="The query" + (": the outlined part" if box else ""))
+    lead = Card(
+        picture,
+        name,
+        outlines=[corners] if corners else [],
+        details="The query" + (": the outlined part" if box else ""),
+    )
     verified = sum(result.verified for result in answer)
     if verified:
         note = f"{verified} of {len(answer)} verified. An outline shows where the query lies in a picture."
@@ -23,6 +28,8 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None)
 
 
 def _card(result: Result) -> Card:
-    evidence = f"{result.inliers} inliers{', mirrored' * result.mirrored} · " * result.verified
-    details = f"{evidence}{result.width} × {result.height}"
-    return Card(result.path, "", result.score, result.region, details, "Verified" * result.verified)
+    inliers = f"{result.inliers} inliers{', mirrored' * result.mirrored} · " * result.verified
+    details = f"{inliers}{result.width} × {result.height}"
+    return Card(
+        result.path, "", result.score, [result.region] if result.region else [], details, "Verified" * result.verified
+    )

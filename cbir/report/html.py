@@ -27,11 +27,13 @@ class Card:
     caption: str = ""
     """By default, the file's name."""
     score: float | None = None
-    region: Sequence[Sequence[float]] | None = None
-    """The corners to outline, in pixels of the original, upright picture."""
+    outlines: Sequence[Sequence[Sequence[float]]] = ()
+    """The corners of each area to outline, in pixels of the original, upright picture."""
     details: str = ""
     badge: str = ""
     """A word or two that mark the card out, such as "Verified"."""
+    is_warning: bool = False
+    """Whether the badge calls for care."""
 
 
 @dataclass(frozen=True)

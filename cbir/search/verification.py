@@ -12,7 +12,7 @@ from cbir.search.votes import Matches
 from cbir.store.snapshot import Snapshot
 
 _MIN_INLIERS = 4
-_MIN_SUPPORT = 18.0
+MIN_SUPPORT = 18.0
 _WORTH_BY_DISTANCE = np.clip((26 - np.arange(65)) / 4, 0, 4).astype(np.float32)  # full up to 10 bits
 _REPEATS = 1.5  # a feature with more matches than this in one picture can fit by chance, so each counts for less
 _COVERAGE_CELLS = 6
@@ -128,7 +128,7 @@ def _best_rows(matches: Matches, slots: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _is_convincing(fit: Fit, ambiguous: float, query_points: np.ndarray, stored_features: int) -> bool:
-    if fit.inliers < _MIN_INLIERS or fit.support < _MIN_SUPPORT:
+    if fit.inliers < _MIN_INLIERS or fit.support < MIN_SUPPORT:
         return False
     if ambiguous <= _USUAL_AMBIGUOUS or fit.inliers >= _CONCLUSIVE_SHARE * min(len(query_points), stored_features):
         return True

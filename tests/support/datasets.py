@@ -1,9 +1,11 @@
 """The public data sets, and scores on them. The benchmarks use these too."""
 
 import csv
+import functools
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from cbir.describe.saliency.gbvs import gbvs_map
@@ -52,3 +54,9 @@ def gbvs_correlations():
 
 def searcher(index, **options):
     return lambda path, top: [result.path for result in index.query(path, top=top, **options)]
+
+
+@functools.cache
+def read_cached(path):
+    """BGR pixels. Defined in a module, so that each worker keeps them from one call to the next."""
+    return cv2.imread(path)

@@ -63,7 +63,7 @@ def with_deep_colour(image: Image.Image, stream: BinaryIO) -> Image.Image:
     if values is None:
         raise ValueError("the data is damaged or truncated")
     deep = image_from_array(values[:, :, [2, 1, 0, 3][: values.shape[2]]])
-    deep.info = {key: value for key, value in image.info.items() if key != "transparency"}
+    deep.info |= {key: value for key, value in image.info.items() if key != "transparency"}
     return deep
 
 

@@ -83,7 +83,7 @@ def _by_tifffile(page: Any) -> Image.Image:
     image = _colours(page, samples[:, :, :channels])
     if samples.shape[2] > channels and page.extrasamples[:1] and page.extrasamples[0] in _ALPHAS and channels < 4:
         image.putalpha(image_from_array(samples[:, :, channels]))
-    image.info["icc_profile"] = page.iccprofile
+    image.info |= {"icc_profile": page.iccprofile, "is_deep": samples.itemsize > 1}
     image.getexif().update(
         {ExifTags.Base.Orientation: _orientation(page), ExifTags.Base.Make: page.tags.valueof("Make")}
     )
