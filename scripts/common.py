@@ -23,13 +23,20 @@ def pictures(folder):
     return sorted(str(path) for path in (DATA / folder).rglob("*.jpg"))
 
 
+_seconds_spent_asking = 0.0  # listing the children takes milliseconds, which would swamp a short job
+
+
 def cpu_seconds():
     """Of this process and its children, finished or not: the API's workers outlast their job."""
+    global _seconds_spent_asking
+    own = time.process_time()
     finished, running = resource.getrusage(resource.RUSAGE_CHILDREN), 0.0
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
             running += sum(child.cpu_times()[:2])
-    return time.process_time() + finished.ru_utime + finished.ru_stime + running
+    total = own - _seconds_spent_asking + finished.ru_utime + finished.ru_stime + running
+    _seconds_spent_asking += time.process_time() - own
+    return total
 
 
 def cpu_time(job, items):

@@ -62,12 +62,14 @@ def fit_classes(histograms: np.ndarray, classes: np.ndarray, fitting: Fitting) -
 
 
 def _class_landmarks(histograms: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The mean, and a step from it the way that best sets each class apart. They stand in for hundreds of centres."""
+    """The mean, and a step from it towards each class. They stand in for hundreds of centres."""
     from sklearn.linear_model import Ridge
 
     mean, variance = histograms.mean(axis=0), float(histograms.var(axis=0).sum()) or 1.0
-    ways = Ridge(_RIDGE * variance).fit(histograms, np.eye(classes.max() + 1, dtype=np.float32)[classes]).coef_
-    return np.vstack([mean, mean + ways * np.sqrt(variance) / 2 / np.linalg.norm(ways, axis=1)[:, None].clip(1e-12)])
+    one_hot = np.eye(classes.max() + 1, dtype=np.float32)[classes]
+    directions = Ridge(_RIDGE * variance).fit(histograms, one_hot).coef_
+    lengths = np.linalg.norm(directions, axis=1)[:, None].clip(1e-12)
+    return np.vstack([mean, mean + directions * np.sqrt(variance) / 2 / lengths])
 
 
 def cross_validate(

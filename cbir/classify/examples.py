@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from cbir.classify.objects import Example, suspects
+from cbir.classify.objects import Example, likely_positives
 from cbir.classify.regions import within
 from cbir.classify.sampling import at_most, require_enough
 from cbir.core.errors import CbirError
@@ -63,7 +63,7 @@ class ExampleLoader:
         records = store.catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
         drawn = [Example(False, r.features, r.features) for r in records.values() if len(r.features)]
         require_enough(len(drawn), f"with no {option('negative')}, the rest of the index", (), ())
-        suspect = suspects(positives + drawn, self.recipe.vocabulary)[len(positives) :]
+        suspect = likely_positives(positives + drawn, self.recipe.vocabulary)[len(positives) :]
         return [example for example, is_suspect in zip(drawn, suspect, strict=True) if not is_suspect]
 
     def _records(self, paths: Sequence[str], stage: str) -> Iterator[tuple[str, Record]]:
@@ -79,14 +79,14 @@ class ExampleLoader:
                 yield path, record
 
     def _example(
-        self, path: str, record: Record, is_positive: bool, taught: np.ndarray | slice = slice(None)
+        self, path: str, record: Record, is_positive: bool, training: np.ndarray | slice = slice(None)
     ) -> Example | None:
         features = record.features
-        if not len(features[taught]):
+        if not len(features[training]):
             self.reader.skip(path, f"{'its box' if len(features) else 'it'} is too plain or small to hold a feature")
             return None
         stored = features[survives(record.ranks, features["saliency"], self.recipe.settings)]
-        return Example(is_positive, features[taught], stored)
+        return Example(is_positive, features[training], stored)
 
 
 def files_in(places: Sequence[PathName], without: Sequence[str] = ()) -> list[str]:

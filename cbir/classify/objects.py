@@ -26,10 +26,10 @@ _FEATURES_A_CLASS = 20_000
 _VOTER_SHARPNESS, _RANKER_SHARPNESS = 1.5, 2.0
 _VOTER_COST, _RANKER_COST = 0.2, 0.3
 _DIRECTION_WEIGHT, _OCTAVE_WEIGHT = 0.7, 0.3  # in standard deviations of a descriptor
-_DOUBT = 16  # features' worth of "no", so that a few lucky ones cannot carry an almost blank picture
+_PRIOR_FEATURES = 16  # that vote "no", so that a few lucky ones cannot carry an almost blank picture
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # part of the stored format
 _NEARLY_BEST = 0.97
-_SIFTINGS = 3
+_FILTERING_ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Example:
     """One training picture, as arrays of FEATURE records in sampling order."""
 
     is_positive: bool
-    taught: np.ndarray
+    training: np.ndarray
     """What to learn from: the features in its boxes, or all of them."""
     stored: np.ndarray
     """What the index would keep of the whole picture."""
@@ -123,11 +123,11 @@ def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[O
     )
 
 
-def suspects(examples: Sequence[Example], vocabulary: Vocabulary) -> np.ndarray:
+def likely_positives(examples: Sequence[Example], vocabulary: Vocabulary) -> np.ndarray:
     """Which negatives look like the object when they are held out. Pictures drawn from an index may show it."""
     ranking = _Ranking.of(examples, vocabulary)
     labels, suspect = ranking.labels, np.zeros(len(examples), bool)
-    for seed in range(_SIFTINGS):  # with some set aside, the next ranker sees the others more clearly
+    for seed in range(_FILTERING_ROUNDS):  # with some set aside, the next ranker sees the others more clearly
         scores = ranking.held_out_scores(held_out_folds(labels, seed), ignored=suspect).mean(axis=1)
         suspect = ~labels & (scores > max(np.quantile(scores[labels], 0.1), np.median(scores[~labels])))
     return suspect
@@ -142,7 +142,7 @@ class _Ranking:
     basis: np.ndarray
     labels: np.ndarray
     means: np.ndarray
-    """Examples × landmarks, of the taught features."""
+    """Examples × landmarks, of the training features."""
     sums: np.ndarray
     """Examples × thresholds × landmarks, of the stored features."""
     counts: np.ndarray
@@ -158,8 +158,8 @@ class _Ranking:
         basis = whitening(np.cov(kernel(points), rowvar=False, dtype=np.float32))
         means, sums, counts = [], [], []
         for example in examples:
-            weights = example.taught["saliency"] + np.float32(1)
-            means.append(weights / weights.sum() @ kernel(_with_geometry(example.taught, vocabulary, unit)))
+            weights = example.training["saliency"] + np.float32(1)
+            means.append(weights / weights.sum() @ kernel(_with_geometry(example.training, vocabulary, unit)))
             counted = np.array([salient(example.stored, t) for t in _THRESHOLDS], np.float32)
             sums.append(counted @ kernel(_with_geometry(example.stored, vocabulary, unit)))
             counts.append(counted.sum(axis=1))
@@ -178,7 +178,7 @@ class _Ranking:
 
 
 def _pooled(total: np.ndarray, count: np.ndarray | int) -> np.ndarray:
-    return (total - _DOUBT) / (count + _DOUBT)
+    return (total - _PRIOR_FEATURES) / (count + _PRIOR_FEATURES)
 
 
 def _best_threshold(scores: np.ndarray, labels: np.ndarray) -> int:
@@ -190,9 +190,9 @@ def _best_threshold(scores: np.ndarray, labels: np.ndarray) -> int:
 
 
 def _sample(examples: Sequence[Example], labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An even share of each example's taught features, and the example that each came from."""
+    """An even share of each example's training features, and the example that each came from."""
     shares = _FEATURES_A_CLASS // np.bincount(labels)
-    parts = [example.taught[: shares[int(example.is_positive)]] for example in examples]
+    parts = [example.training[: shares[int(example.is_positive)]] for example in examples]
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
 
 

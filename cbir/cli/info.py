@@ -37,14 +37,14 @@ def info_command(
             content["other_paths"] = others
         return print_json(content)
     pictures, effort = max(info.images, 1), info.effort
+    effort_text = f"{effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}"
     sections: dict[str, list[Any]] = {
         "Index": [info.index],
         "Pictures": [f"{info.images:,}"],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
         "Settings": [" ".join(f"{flag(key)} {value}" for key, value in asdict(info.settings).items())],
-        "Queries": [f"{effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}"]
-        * (effort != cbir.Effort()),
+        "Queries": [effort_text] if effort != cbir.Effort() else [],
         "Budget": [limits_text(cbir.Budget(**info.budget).limits)] if info.budget else [],
         "Roots": info.roots,
         "Excluded": info.excludes,

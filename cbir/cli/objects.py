@@ -90,7 +90,7 @@ def find_command(
         found = index.objects.find(name, top=top, threshold=threshold, progress=progress)
     if html:
         cards = [
-            Card(s.path, score=s.score, outlines=[s.region] if s.region else [], badge="Likely" * (s.score > 0))
+            Card(s.path, score=s.score, outlines=[s.region] if s.region else [], badge="Likely" if s.score > 0 else "")
             for s in found
         ]
         note = "An outline shows where the votes for the object are strongest."

@@ -59,7 +59,9 @@ def path_ending(paths: bool, print0: bool, as_json: bool) -> str:
     """What follows each bare path, or "" if the output is not bare paths."""
     if as_json and (paths or print0):
         raise UsageError(f"--json and {'--print0' if print0 else '--paths'} are two forms of output: give only one")
-    return "\0" if print0 else "\n" * paths
+    if print0:
+        return "\0"
+    return "\n" if paths else ""
 
 
 def parse_numbers(option: str, text: str) -> list[float]:

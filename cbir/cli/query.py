@@ -122,16 +122,18 @@ def _print_answer(answer: Answer, thumbnails: bool) -> None:
     if answer:
         numbered = list(enumerate(answer, start=1))
         if thumbnails:
-            print_thumbnails([(f"{n}{' verified' * r.verified}", r.path, r.region) for n, r in numbered])
+            print_thumbnails([(f"{n} verified" if r.verified else str(n), r.path, r.region) for n, r in numbered])
         rows = [_row(number, result) for number, result in numbered]
         print_table(("#", "Score", "Verified", "Size", "Region", "Picture"), rows, right=(0, 1, 3))
         say()
 
 
 def _row(number: int, result: Result) -> tuple[object, ...]:
+    from cbir.search.results import match_text
+
     verified, region = "no", ""
     if result.region:
-        verified = f"{result.inliers} inliers{', mirrored' * result.mirrored}"
+        verified = match_text(result)
         xs, ys = zip(*result.region, strict=True)
         edges = max(min(xs), 0), max(min(ys), 0), min(max(xs), result.width), min(max(ys), result.height)
         region = ",".join(f"{edge:.0f}" for edge in edges)

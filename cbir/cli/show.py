@@ -73,7 +73,9 @@ def show_command(
         )
     if as_json:
         return print_json({"image": os.path.abspath(image), **overlay.to_dict()})
-    headers = ["Saliency", "Threshold", "Kept", "Dropped"] + ["On object"] * (object_name is not None)
+    headers = ["Saliency", "Threshold", "Kept", "Dropped"]
+    if object_name is not None:
+        headers.append("On object")
     rows = [(p.saliency, f"{p.threshold:g}", p.kept, p.dropped, p.on_object)[: len(headers)] for p in overlay.panels]
     print_table(headers, rows, right=(1, 2, 3, 4))
     return say(f"Wrote {short_path(str(overlay.path))}")

@@ -213,7 +213,7 @@ def _print_check(check: BudgetCheck, as_json: bool) -> None:
     else:
         limits = {field: format_limit(field, limit) for field, limit in check.budget.limits.items()}
         rows = [
-            (flag(field), format_limit(field, value), limits.get(field, ""), "over" * (field in check.exceeded))
+            (flag(field), format_limit(field, value), limits.get(field, ""), "over" if field in check.exceeded else "")
             for field, value in check.measured.items()
         ]
         print_table(("Limit", "Measured", "Budget", ""), rows, right=(1, 2))

@@ -63,7 +63,7 @@ class Comparison:
             transform=np.linalg.inv(self.transform),
             sides=self.sides[::-1],
             boxes=transforms.apply(self.transform, self.boxes),
-            detail=self.detail and self.detail._replace(first_is_better=not self.detail.first_is_better),
+            detail=self.detail and self.detail.reversed(),
         )
 
 

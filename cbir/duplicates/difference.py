@@ -36,6 +36,7 @@ _TONE_QUANTILE = 0.75
 _CLIPPED_LEVELS, _CLIPPING_ALLOWANCE = 8, 0.12
 _TONE_LIMIT = 1.5  # levels, over the whole picture, beyond what a JPEG's rounding explains
 _LEVELS_A_STEP = 1 / 24  # a block's mean is within a sixteenth of its quantisation step, and seldom so far out
+_VIVID_QUANTILE, _LEAST_SATURATION_CHANGE = 0.98, 0.1
 
 _STRUCTURE_PIXELS = 40_000
 _MOST_BOXES, _BOX_CELLS = 12, 48
@@ -79,7 +80,10 @@ def find_difference(overlay: Overlay) -> Difference:
                 noise = np.quantile(excess[::2, ::2][inside], _NOISE_QUANTILE) if inside.any() else 0.0
                 differs = excess > min(scale.least + _NOISE_GAIN * max(noise, _NOISE_A_STEP * step), scale.most)
                 mask |= cv2.resize(differs.view(np.uint8), overlay.size, interpolation=cv2.INTER_NEAREST) * 255
-        is_recoloured |= _tone_shift(change, first, shared) > _TONE_LIMIT + _LEVELS_A_STEP * step
+        shift = _tone_shift(change, first, shared)
+        if _COLOURS in scales:
+            shift = max(shift, _saturation_shift(change, first, shared))
+        is_recoloured |= shift > _TONE_LIMIT + _LEVELS_A_STEP * step
     return Difference(mask | _texture_change(overlay, brightness_step), is_recoloured)
 
 
@@ -121,12 +125,25 @@ def _tone_shift(change: np.ndarray, values: np.ndarray, shared: np.ndarray) -> f
 
     Ringing round black or white text is clipped on one side, and so does not cancel. That is allowed for.
     """
-    cells = max(1, change.shape[1] // _TONE_CELL), max(1, change.shape[0] // _TONE_CELL)
+    cells = _cells(change)
     is_unclipped = cv2.inRange(values, _CLIPPED_LEVELS, 255 - _CLIPPED_LEVELS)
     clipped_edges = cv2.subtract(_local_range(values), is_unclipped)
     shifts = np.abs(resized(change, cells)) - _CLIPPING_ALLOWANCE * resized(clipped_edges, cells)
     inside = shifts[resized(shared, cells) > 127]
     return float(np.quantile(inside, _TONE_QUANTILE)) if len(inside) else 0.0
+
+
+def _saturation_shift(change: np.ndarray, chroma: np.ndarray, shared: np.ndarray) -> float:
+    """How far a gain on all colours has moved the most vivid, which may be too small a part for the tone shift."""
+    cells = _cells(change)
+    inside = resized(shared, cells) == 255
+    changes, colours = resized(change, cells)[inside], resized(chroma, cells)[inside] - np.float32(128)
+    gain = abs(changes @ colours) / (colours @ colours + 1)
+    return float(gain * np.quantile(np.abs(colours), _VIVID_QUANTILE)) if gain > _LEAST_SATURATION_CHANGE else 0.0
+
+
+def _cells(plane: np.ndarray) -> tuple[int, int]:
+    return max(1, plane.shape[1] // _TONE_CELL), max(1, plane.shape[0] // _TONE_CELL)
 
 
 def _local_range(values: np.ndarray) -> np.ndarray:

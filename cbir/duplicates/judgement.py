@@ -115,7 +115,10 @@ def _prefer(first: Content, second: Content, comparison: Comparison) -> _Prefere
     ]
     if by_detail:
         merits.append((by_detail.first_wins, not by_detail.first_wins, by_detail.reason))
-    merits.append((-entries[0].stat.bytes, -entries[1].stat.bytes, "it is the smallest file, and none has more detail"))
+    smallest = (
+        "it is the smallest file" if comparison.difference else "it is the smallest file, and none has more detail"
+    )
+    merits.append((-entries[0].stat.bytes, -entries[1].stat.bytes, smallest))
     for ours, theirs, reason in merits:
         if ours != theirs:
             return _Preference(ours > theirs, reason)

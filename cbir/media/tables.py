@@ -53,7 +53,8 @@ class Row:
         """The cell as a number, written with a decimal point or a decimal comma."""
         text = re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", unicodedata.normalize("NFKC", self[column]))
         # Semicolons come from places where a point groups the thousands.
-        if re.fullmatch(rf"[1-9]\d?[,{'.' * (self.delimiter == ';')}]\d{{3}}", text):
+        separators = ",." if self.delimiter == ";" else ","
+        if re.fullmatch(rf"[1-9]\d?[{separators}]\d{{3}}", text):
             raise self.error(f"{column} is {text}, which may be thousands or decimals: write it as a whole number")
         try:
             value = float(text.replace(",", "."))

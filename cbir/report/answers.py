@@ -4,7 +4,7 @@ import os
 
 from cbir.core.types import Box
 from cbir.report.html import Card, Cards, Note, Section
-from cbir.search.results import Answer, Result
+from cbir.search.results import Answer, Result, match_text
 
 
 def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None) -> Section:
@@ -28,8 +28,7 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None)
 
 
 def _card(result: Result) -> Card:
-    inliers = f"{result.inliers} inliers{', mirrored' * result.mirrored} · " * result.verified
-    details = f"{inliers}{result.width} × {result.height}"
-    return Card(
-        result.path, "", result.score, [result.region] if result.region else [], details, "Verified" * result.verified
-    )
+    size = f"{result.width} × {result.height}"
+    if not result.region:
+        return Card(result.path, "", result.score, [], size)
+    return Card(result.path, "", result.score, [result.region], f"{match_text(result)} · {size}", "Verified")

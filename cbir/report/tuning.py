@@ -40,7 +40,7 @@ def sweep_table(sweep: Sweep) -> Table:
     words = len(columns)
 
     def marked(field: str, name: str) -> str:
-        return "~" * (field in sweep.estimated) + name
+        return f"~{name}" if field in sweep.estimated else name
 
     columns |= _setting_columns(trials)
     columns[marked("features", "Features")] = [f"{trial.features / sweep.images:,.0f}" for trial in trials]
@@ -55,7 +55,7 @@ def sweep_table(sweep: Sweep) -> Table:
 
 def plan_table(plan: Plan) -> Table:
     trials = plan.frontier
-    columns = {"": [">" * (trial == plan.choice) for trial in trials]} | _setting_columns(trials)
+    columns = {"": [">" if trial == plan.choice else "" for trial in trials]} | _setting_columns(trials)
     if len({trial.effort for trial in trials}) > 1:
         columns["Query px"] = [trial.effort.picture_size for trial in trials]
     columns |= {"Size": [format_size(trial.bytes) for trial in trials]} | _accuracy_columns(trials)
@@ -85,7 +85,8 @@ def assumptions(plan: Plan) -> str:
     processor = (
         f"a processor {budget.slowdown:g} times slower than this one" if budget.slowdown != 1 else "this processor"
     )
-    return f"Planning for {budget.images:,} pictures on {processor}{': ' * bool(limits)}{limits}."
+    planning = f"Planning for {budget.images:,} pictures on {processor}"
+    return f"{planning}: {limits}." if limits else f"{planning}."
 
 
 def verdict(plan: Plan) -> list[str]:
@@ -162,7 +163,7 @@ def _draw_accuracy(axes: "Axes", trials: Sequence[Trial], **style: Any) -> Any:
             line = axes.errorbar(sizes, values, errors, marker=marker, elinewidth=0.8, **style).lines[0]
             style |= {"color": line.get_color(), "label": None}
             names.append(found[0].name)
-    axes.set(xlabel="Index size, MB", ylabel=" (●), ".join(names) + " (×)" * (len(names) > 1))
+    axes.set(xlabel="Index size, MB", ylabel=f"{names[0]} (●), {names[1]} (×)" if len(names) > 1 else "".join(names))
     return style["color"]
 
 

@@ -58,3 +58,8 @@ class Answer(Sequence[Result]):
         if self.error:
             return {"query": self.query, "error": self.error}
         return {"query": self.query, "results": [result.to_dict() for result in self], "ms": round(self.ms, 2)}
+
+
+def match_text(result: Result) -> str:
+    """How a verified result matches."""
+    return f"{result.inliers} inliers, mirrored" if result.mirrored else f"{result.inliers} inliers"

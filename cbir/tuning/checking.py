@@ -15,6 +15,7 @@ from cbir.core.errors import CbirError
 from cbir.core.interface import command
 from cbir.core.scratch import scratch_folder
 from cbir.core.types import PathName
+from cbir.core.units import counted
 from cbir.media.scan import list_files
 from cbir.media.suffixes import PICTURE_SUFFIXES, suffix
 from cbir.search.searcher import Request, Searcher
@@ -69,7 +70,7 @@ def check_budget(store: Store, pictures: Sequence[PathName] = (), budget: Budget
             kind = "indexed"
         searcher.query(paths[0], Request())  # compiles, if this machine has not yet
         usage = measure_usage(store.folder, paths)
-    queries = f"{len(paths)} {kind} picture{'s' * (len(paths) > 1)}"
+    queries = counted(len(paths), f"{kind} picture")
     return BudgetCheck(budget, store.size(), usage.memory, usage.query_ms, usage.startup_ms, queries)
 
 

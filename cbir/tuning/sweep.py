@@ -89,8 +89,12 @@ def sweep(
             for settings in tracked(dict.fromkeys(equals), len(set(equals)), "Measuring uniform", reader.progress)
         }
     rows = [SweepRow(trial, baselines[settings]) for trial, settings in zip(trials, equals, strict=True)]
-    estimated = ["features"] * (len(study.pool.paths) < study.storage.pictures) + ["bytes", "query_ms", "index_ms"]
-    estimated += ["accuracy"] * (evaluator.is_sampled or "features" in estimated)
+    is_sample = len(study.pool.paths) < study.storage.pictures
+    estimated = ["bytes", "query_ms", "index_ms"]
+    if is_sample:
+        estimated.insert(0, "features")
+    if is_sample or evaluator.is_sampled:
+        estimated.append("accuracy")
     note = "~ marks an estimate. Times are CPU time on one core of this machine, from a sample of the pictures."
     return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note])
 

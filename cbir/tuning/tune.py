@@ -169,7 +169,7 @@ class _Search:
         if not enough:
             best = self.trial(*max(candidates, key=lambda c: self._accuracy(*c))).accuracy
             assert best
-            within = " within that budget" * bool(self._budget.limits)
+            within = " within that budget" if self._budget.limits else ""
             reached = math.floor(best.value * 1000) / 1000
             raise BudgetError(
                 f"no setting{within} reaches {best.name} {wanted:.4g}: the most that can be met is {reached}",

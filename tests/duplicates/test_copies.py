@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageOps
 import cbir
 from tests.support import needs_shared_data, painting
 from tests.support.datasets import pictures
-from tests.support.edits import BICUBIC, COPIES, LANCZOS, save_changed
+from tests.support.edits import BICUBIC, BILINEAR, COPIES, LANCZOS, SHARPEN_FOR_THE_WEB, save_changed
 from tests.support.scenes import spreadsheet, text_page
 
 CHANGES = {
@@ -17,6 +17,7 @@ CHANGES = {
     "squashed": (lambda image: image.resize((224, 224)), "whole"),
     "32 px": (lambda image: image.resize((32, 32), LANCZOS), "whole"),
     "enlarged": (lambda image: image.resize((1200, 800), BICUBIC), "whole"),
+    "enlarged smoothly": (lambda image: image.resize((1000, 667), BILINEAR), "whole"),
     "enlarged in blocks": (lambda image: image.resize((1200, 800), Image.Resampling.NEAREST), "whole"),
     "mirrored": (ImageOps.mirror, "whole"),
     "a quarter turn": (lambda image: image.rotate(90, expand=True).resize((300, 450)), "whole"),
@@ -47,6 +48,8 @@ def test_the_original_is_the_best_though_the_dates_are_equal(collection, cup, ch
         ("z.jpg", 70, "a.jpg", 98),
         ("z.jpg", 85, "a.png", 0),
         ("z.jpg", 75, "a.webp", 95),
+        ("z.jpg", 85, "a.webp", 75),
+        ("z.jpg", 75, "a.jpg", 95),
         ("z.png", 0, "a.jpg", 95),
         ("z.png", 0, "a.webp", 80),
         ("z.avif", 70, "a.jpg", 92),
@@ -55,6 +58,30 @@ def test_the_original_is_the_best_though_the_dates_are_equal(collection, cup, ch
 )
 def test_a_conversion_is_never_the_best(collection, cup, original, quality, copy, copy_quality):
     collection.save(copy, collection.save(original, cup, quality=quality).convert("RGB"), quality=copy_quality)
+    assert collection.groups() == [[original, f"{copy} whole"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "alter"),
+    [
+        ("sharpened.jpg", lambda image: ImageOps.scale(image, 0.8, LANCZOS).filter(SHARPEN_FOR_THE_WEB)),
+        (
+            "aliased.jpg",
+            lambda image: Image.fromarray(cv2.resize(np.asarray(image), (480, 320), interpolation=cv2.INTER_CUBIC)),
+        ),
+    ],
+)
+def test_a_crisp_reduction_does_not_make_a_soft_original_look_enlarged(collection, cat, name, alter):
+    soft = collection.save("original.jpg", cat.resize((600, 400), BICUBIC), quality=95)
+    collection.save(name, alter(soft))
+    assert collection.groups() == [["original.jpg", f"{name} whole"]]
+
+
+@pytest.mark.parametrize("original", ["z.jpg", "z.png"])
+@pytest.mark.parametrize("copy", ["a.jpg", "a.png"])
+def test_a_fine_encoding_of_a_worse_copy_is_not_the_best(collection, cup, original, copy):
+    mailed = collection.save("../mailed.jpg", collection.save(original, cup, quality=92), quality=70)
+    collection.save(copy, mailed, quality=98)
     assert collection.groups() == [[original, f"{copy} whole"]]
 
 

@@ -53,6 +53,13 @@ def test_a_faint_mark_on_a_plain_sky_is_an_edit(collection, cup):
     assert collection.groups(similar=True) == [["original.jpg", "edit.jpg edited"]]
 
 
+def test_a_change_of_saturation_shows_where_little_is_coloured(collection, cup):
+    dull = cup.convert("L").convert("RGB")
+    dull.paste(ImageEnhance.Color(cup.crop((150, 120, 350, 300))).enhance(0.4), (150, 120))
+    collection.save("edit.jpg", ImageEnhance.Color(collection.save("original.jpg", dull, age=9)).enhance(1.25))
+    assert collection.groups(similar=True) == [["original.jpg", "edit.jpg recoloured"]]
+
+
 def test_where_it_differs_is_given_in_the_edits_own_pixels(collection, cup):
     edit = ImageOps.mirror(collection.save("original.jpg", cup, age=9)).reduce(2)
     ImageDraw.Draw(edit).rectangle((30, 150, 70, 170), "blue")

@@ -3,12 +3,14 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
-LANCZOS, BICUBIC = Image.Resampling.LANCZOS, Image.Resampling.BICUBIC
+LANCZOS, BICUBIC, BILINEAR = Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BILINEAR
+SHARPEN_FOR_THE_WEB = ImageFilter.UnsharpMask(0.6, 60, 0)
 
 
 def resized(image, random, least=0.35):
     zoom = random.uniform(least, 0.9)
-    return image.resize((round(image.width * zoom), round(image.height * zoom)), LANCZOS)
+    small = ImageOps.scale(image, zoom, [LANCZOS, BILINEAR, LANCZOS][way := random.integers(3)])
+    return small.filter(SHARPEN_FOR_THE_WEB) if way == 2 else small
 
 
 def cropped(image, random, least=0.55):
@@ -55,7 +57,7 @@ def combined(image, random):
 
 def enlarged(image, random):
     zoom = random.uniform(1.2, 2.2)
-    return image.resize((round(image.width * zoom), round(image.height * zoom)), BICUBIC)
+    return ImageOps.scale(image, zoom, [LANCZOS, BILINEAR, BICUBIC][random.integers(3)])
 
 
 def padded(image, random):
@@ -118,7 +120,7 @@ def save_changed(original, kind, stem, seed):
     """Returns the path, whose suffix depends on the kind."""
     random = np.random.default_rng(seed)
     suffix = random.choice([".png", ".webp", ".jpg"]) if kind == "converted" else ".jpg"
-    quality = {"recompressed": int(random.integers(15, 50)), "converted": 92}.get(kind, 80)
+    quality = {"recompressed": int(random.integers(15, 50)), "converted": int(random.integers(85, 99))}.get(kind, 80)
     path = stem.with_name(stem.name + suffix)
     if not path.exists():
         (COPIES | EDITS)[kind](Image.open(original).convert("RGB"), random).save(path, quality=quality)

@@ -21,6 +21,12 @@ _PATCH_VALUES = 37  # 32 gradient sums, 3 colours, height in the picture, contra
 _WORDS = 64
 _GAIN = 4.0  # how steeply similarity falls with the cosine
 _TRAINING_STRIDE = 97  # one patch in so many trains the words; a prime, so that it favours no column
+_NOISE_ENERGY = 320  # added to a patch's gradient energy, which keeps the noise of flat patches small
+
+# These bring a patch's other values to the size of its gradient sums. The shipped model is trained with them.
+_BRIGHTNESS_UNIT, _ROOT_CHROMA_UNIT = 1280, 28
+_HEIGHT_WEIGHT, _CONTRAST_WEIGHT = 0.4, 0.1
+_PATCH_PIXELS = (2 * _CELL) ** 2
 
 f32 = np.float32
 
@@ -101,14 +107,15 @@ def _patches(magnitude: np.ndarray, angle: np.ndarray, colour: np.ndarray, cells
                 out[row, i], out[row, 16 + i] = cells[y, x + (i >> 3), i & 7], cells[y + 1, x + (i >> 3), i & 7]
             for i in range(32):
                 energy += out[row, i]
-            for i in range(32):  # the constant keeps the noise of flat patches small
-                out[row, i] = math.sqrt(abs(out[row, i]) / (energy + f32(320)))
+            for i in range(32):
+                out[row, i] = math.sqrt(abs(out[row, i]) / (energy + f32(_NOISE_ENERGY)))
             for i in range(3):
                 total = f32(colour[y, x, i]) + colour[y, x + 1, i] + colour[y + 1, x, i] + colour[y + 1, x + 1, i]
                 centred = total / f32(4) - f32(128)
-                out[row, 32 + i] = centred / f32(1280) if i == 0 else centred / math.sqrt(abs(centred) + f32(1)) / 28
-            out[row, 35] = f32(0.4) * (y + 1) / down
-            out[row, 36] = f32(0.1) * math.log(energy / f32(64) + f32(1))
+                root = centred / math.sqrt(abs(centred) + f32(1))
+                out[row, 32 + i] = centred / f32(_BRIGHTNESS_UNIT) if i == 0 else root / _ROOT_CHROMA_UNIT
+            out[row, 35] = f32(_HEIGHT_WEIGHT) * (y + 1) / down
+            out[row, 36] = f32(_CONTRAST_WEIGHT) * math.log(energy / f32(_PATCH_PIXELS) + f32(1))
 
 
 @kernel

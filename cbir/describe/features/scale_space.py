@@ -13,10 +13,11 @@ SCALES = 3  # an octave
 _LEVELS = SCALES + 3
 _SMALLEST_OCTAVE = 16
 _RADIUS = 4  # of the blur, which _convolve spells out
-_VARIANCE_A_PASS = 2.8
+_VARIANCE_A_PASS = 2.8  # the most that a filter of that radius gives, and stays nearly Gaussian
 _BORDER = 3
 _MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
-_MAX_EDGE_RATIO = 10.0
+_MAX_EDGE_RATIO = 10.0  # of the principal curvatures, as in Lowe's paper
+_PIXELS_AN_EXTREMUM = 16  # sizes the output; no real picture has extrema so dense
 
 f32 = np.float32
 
@@ -96,7 +97,7 @@ def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, lines: n
 def find_extrema(levels: np.ndarray) -> np.ndarray:
     """Rows of x, y, fractional level and contrast."""
     _, height, width = levels.shape
-    points = np.empty((height * width // 16, 4), f32)
+    points = np.empty((height * width // _PIXELS_AN_EXTREMUM, 4), f32)
     differences = np.zeros((3, _LEVELS - 1, width), f32)
     flags = np.zeros(width + 8 - width % 8, np.uint8)
     return points[: _scan(levels, differences, flags, flags.view(np.uint64), points)]

@@ -16,7 +16,11 @@ from cbir.describe.kernels import helper, kernel
 _ANGLE_BINS = 36
 _ANGLE_GRID, _ANGLE_STEP = 13, 0.8  # samples a side, and the σ between them
 _GRID, _STEP = 18, 0.9  # 16 × 16 gradients
-_CLIP = 0.2
+_CLIP = 0.2  # of the descriptor's length, so that one hard edge cannot outweigh the rest
+_DIMENSIONS = 128  # 4 × 4 cells of 8 directions
+_ROW_BINS = 48  # one row of gradients pools into 4 cells, and an empty one at each side
+_POOLED_BINS = 16 * _ROW_BINS
+_SMOOTHED_START = _ANGLE_BINS + 12  # the smoothed angles share their array with the raw ones, and follow them
 
 f32 = np.float32
 
@@ -36,7 +40,7 @@ def _offsets(side: int) -> np.ndarray:
 _ANGLE_WINDOW = _window(_ANGLE_GRID, 2.6)
 _WINDOW = _window(_GRID, 8.0)
 _ANGLE_OFFSETS, _OFFSETS = _offsets(_ANGLE_GRID), _offsets(_GRID)
-_MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+_MIRRORED = np.arange(_DIMENSIONS).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
 
 def detect(pixels: np.ndarray, size: int) -> Detection:
@@ -61,7 +65,7 @@ def mirror(descriptors: np.ndarray) -> np.ndarray:
 def _describe(
     octaves: list[np.ndarray], octave: np.ndarray, points: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    descriptors, angles = np.empty((len(rows), 128), f32), np.empty(len(rows), f32)
+    descriptors, angles = np.empty((len(rows), _DIMENSIONS), f32), np.empty(len(rows), f32)
     chosen, (patch, magnitude, turn) = points[rows], np.zeros((3, _GRID * _GRID), f32)
     # Keypoints were found in reading order, so describing them in that order keeps the pyramid in cache.
     order = np.argsort(rows)
@@ -82,7 +86,7 @@ def _describe_octave(
     descriptors: np.ndarray,
     angles: np.ndarray,
 ) -> None:
-    histogram, fractions = np.empty(768, f32), np.empty(2 * len(patch), f32)
+    histogram, fractions = np.empty(_POOLED_BINS, f32), np.empty(2 * len(patch), f32)
     corners = np.empty(len(patch), np.uint32)
     for row in rows:
         x, y, level = points[row, 0], points[row, 1], points[row, 2]
@@ -159,7 +163,7 @@ def _dominant_angle(magnitude: np.ndarray, turn: np.ndarray, histogram: np.ndarr
     histogram[0] += histogram[bins]
     for i in range(8):  # repeat the start after the end, so that smoothing needs no wrapping
         histogram[bins + i] = histogram[i]
-    smooth, best = histogram[48:], 1
+    smooth, best = histogram[_SMOOTHED_START:], 1
     for i in range(bins + 2):
         smooth[i] = (
             histogram[i] + histogram[i + 6]
@@ -177,7 +181,7 @@ def _dominant_angle(magnitude: np.ndarray, turn: np.ndarray, histogram: np.ndarr
 @helper
 def _pool(magnitude: np.ndarray, turn: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """Pool 16 × 16 gradients into 4 × 4 cells of 8 directions: along each row first, then down."""
-    for i in range(768):
+    for i in range(_POOLED_BINS):
         rows[i] = 0
     for x in range(16):
         cell = (x + 2) // 4  # counting an empty cell at each side
@@ -188,28 +192,28 @@ def _pool(magnitude: np.ndarray, turn: np.ndarray, rows: np.ndarray, out: np.nda
             low = np.int32(position)
             upper = magnitude[i] * (position - f32(low))
             lower = magnitude[i] - upper
-            first, second = y * 48 + cell * 8 + (low & 7), y * 48 + cell * 8 + ((low + 1) & 7)
+            first, second = y * _ROW_BINS + cell * 8 + (low & 7), y * _ROW_BINS + cell * 8 + ((low + 1) & 7)
             rows[first] += lower - lower * right
             rows[second] += upper - upper * right
             rows[first + 8] += lower * right
             rows[second + 8] += upper * right
-    for i in range(128):
+    for i in range(_DIMENSIONS):
         out[i] = 0
     for cell in range(4):
         for y in range(16):
             weight = f32(1 - abs(y - 1.5 - 4 * cell) / 4)
             if weight > 0:
                 for i in range(32):
-                    out[cell * 32 + i] += weight * rows[y * 48 + 8 + i]
+                    out[cell * 32 + i] += weight * rows[y * _ROW_BINS + 8 + i]
     energy, total = f32(0), f32(1e-12)
-    for i in range(128):
+    for i in range(_DIMENSIONS):
         energy += out[i] * out[i]
     limit = f32(_CLIP) * math.sqrt(energy)
-    for i in range(128):
+    for i in range(_DIMENSIONS):
         out[i] = limit if out[i] > limit else abs(out[i])
         total += out[i]
-    for i in range(128):
+    for i in range(_DIMENSIONS):
         out[i] = math.sqrt(out[i] / total)
 
 
-EXTRACTOR = Extractor(version=1, dimensions=128, detect=detect, mirror=mirror)
+EXTRACTOR = Extractor(version=1, dimensions=_DIMENSIONS, detect=detect, mirror=mirror)

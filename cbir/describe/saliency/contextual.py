@@ -32,8 +32,8 @@ def presence_of(events: np.ndarray, statistics: Arrays) -> np.ndarray:
 def _predictiveness(histogram: np.ndarray, statistics: Arrays) -> np.ndarray:
     """For each event a, the sum over b of p(b|a) × histogram[b]: δ in equation 4, Ψ in equation 7."""
     passes = np.array_split(np.arange(len(histogram)), len(histogram) // _EVENTS_A_PASS + 1)
-    likeness = sum(histogram[events] @ presence_of(events, statistics) for events in passes)
-    totals = np.concatenate([presence_of(events, statistics) @ likeness for events in passes])
+    picture_weights = sum(histogram[events] @ presence_of(events, statistics) for events in passes)
+    totals = np.concatenate([presence_of(events, statistics) @ picture_weights for events in passes])
     return totals / np.bitwise_count(statistics["presence"]).sum(axis=1, dtype=f32).clip(1)
 
 
