@@ -14,7 +14,7 @@ from cbir.duplicates.patches import patches, root_mean_square
 _SAME_SCALE = 1.02
 _SAME_PIXELS = 0.5  # levels, as a root mean square
 _CLEAR_GHOST, _GHOST_LEAD = 0.12, 0.15
-_OUTLIER_LEAD, _SOME_OUTLIERS, _MANY_OUTLIERS = 0.03, 0.15, 0.25
+_NO_OUTLIERS, _SOME_OUTLIERS, _MANY_OUTLIERS = 0.01, 0.15, 0.25
 _SLIGHT_LEAD, _CLEAR_LEAD = 0.005, 0.03
 
 
@@ -85,13 +85,19 @@ def _compare_codings(
         return Verdict(False, "the larger encodings hold no more", is_decisive=False)
     if fine.coding > coarse.coding:
         return Verdict(True, "it is the least compressed", is_decisive=has_more or not is_no_source)
-    if is_source and not of_fine.outliers < of_coarse.outliers + _OUTLIER_LEAD:
-        return Verdict(True, "it is the least compressed", is_decisive=of_fine.outliers > _MANY_OUTLIERS)
-    if of_fine.outliers + _OUTLIER_LEAD < of_coarse.outliers:  # in spite of its finer steps
+    if _looks_converted(fine, of_fine, of_coarse):
         return Verdict(False, "the others look converted from it", is_decisive=False)
-    # A JPEG that was not made from a WebP or an AVIF is most likely its source. A camera's HEIC was made from none.
-    if is_no_source and fine.jpeg is None and not fine.has_camera_metadata:
-        return Verdict(False, "the others look converted from it", is_decisive=False)
+    if is_source or (fine.jpeg and of_coarse.outliers < _SOME_OUTLIERS):
+        return Verdict(True, "it is the least compressed", is_decisive=has_more or of_fine.outliers > _MANY_OUTLIERS)
     if has_more or (gain > _SLIGHT_LEAD and coarse.jpeg is None):  # one JPEG's noise is a gain on another's grid
         return Verdict(True, "it has the most detail", is_decisive=has_more)
     return None
+
+
+def _looks_converted(fine: Frame, of_fine: Trace, of_coarse: Trace) -> bool:
+    """Whether the finer coding was made from the coarser JPEG."""
+    if fine.jpeg is None:  # a WebP or an AVIF that is not the JPEG's source. A camera's HEIC was made from no JPEG
+        return of_coarse.outliers >= FEW_OUTLIERS and not fine.has_camera_metadata
+    if of_fine.outliers < _NO_OUTLIERS and of_coarse.ghost > of_fine.ghost + _GHOST_LEAD:
+        return True
+    return of_fine.outliers < of_coarse.outliers  # otherwise its finer steps would be the harder to round to

@@ -50,6 +50,7 @@ def test_the_original_is_the_best_though_the_dates_are_equal(collection, cup, ch
         ("z.jpg", 75, "a.webp", 95),
         ("z.jpg", 85, "a.webp", 75),
         ("z.jpg", 75, "a.jpg", 95),
+        ("z.jpg", 75, "a.jpg", 70),
         ("z.png", 0, "a.jpg", 95),
         ("z.png", 0, "a.webp", 80),
         ("z.avif", 70, "a.jpg", 92),
