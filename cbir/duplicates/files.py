@@ -37,6 +37,13 @@ class Folders:
             for spelling in (os.path.abspath(path), self.paths[number])
         }
 
+    def include_link_targets(self) -> None:
+        """An album of symbolic links is lost if what they lead to is deleted."""
+        for number, path in enumerate(self.paths):
+            for folder, folders, files in os.walk(path):
+                links = filter(os.path.islink, (os.path.join(folder, name) for name in folders + files))
+                self._numbers |= dict.fromkeys(map(os.path.realpath, links), number)
+
     def holding(self, files: Iterable[str]) -> int:
         """A bit for each folder that is the innermost to hold one of these files."""
         bits = 0

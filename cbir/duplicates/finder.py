@@ -31,6 +31,7 @@ def find_duplicates(
     indexed = set(view.snapshot.ids.tolist())
     entries = [entry for entry in view.store.catalogue.entries() if entry.id in indexed]
     kept, sides = Folders(keep, view.state), Folders(between, view.state)
+    kept.include_link_targets()
     if between:
         entries = _in_two_folders(entries, sides)
     by_digest: dict[bytes | int, list[Entry]] = collections.defaultdict(list)

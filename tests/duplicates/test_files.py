@@ -133,3 +133,15 @@ def test_every_form_of_output_agrees_and_nothing_is_touched(collection, copied, 
     assert cli("duplicates", "--csv", "all.csv").status == 0
     assert cli("duplicates", "--html", safe[0]).status == cli("duplicates", "--csv", safe[0]).status == 2
     assert contents(collection.folder) == before
+
+
+def test_a_file_that_a_kept_folder_links_to_is_kept(collection, cup):
+    collection.save("large.png", cup)
+    collection.save("small.png", cup.reduce(2))
+    (album := collection.folder / "album").mkdir()
+    (album / "cup.png").symlink_to("../small.png")
+    (group,) = collection.index().duplicates(keep=album)
+    assert [(collection.name(copy), copy.safe) for copy in group.pictures] == [
+        ("large.png", False),
+        ("small.png", False),
+    ]
