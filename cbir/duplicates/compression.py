@@ -14,7 +14,6 @@ _FEWEST_COEFFICIENTS = 60
 _DECODING_NOISE = 1.0  # levels, from rounding to 8-bit colours. It is more than half a step of a fine JPEG
 _FINE_STEP = 4  # levels; above the noise of decoding
 _ROUNDING_SLACK = 0.75  # of a quantisation step
-FEW_OUTLIERS = 0.05
 
 
 class Trace(NamedTuple):
@@ -41,13 +40,13 @@ def trace(jpeg: Frame, other: Frame, transform: np.ndarray) -> Trace:
     return Trace(float(np.cos(2 * np.pi * errors.clip(max=0.5)).mean()), float(is_outlier[is_telling].mean()))
 
 
-def rounds_to(source: np.ndarray, jpeg: np.ndarray, steps: np.ndarray) -> bool:
-    """Whether the JPEG's patch could have been made from the source's, at every frequency."""
+def outlier_share(source: np.ndarray, jpeg: np.ndarray, steps: np.ndarray) -> float:
+    """Of the coefficients that either patch has, at any frequency: those in which the source is not the JPEG's."""
     ours, theirs = (block_dct(patch) / steps for patch in (source, jpeg))
     is_coded = np.maximum(np.abs(ours), np.abs(theirs)) > 0.5
     is_coded[..., 0, 0] = False
     errors = np.abs(ours - theirs)[is_coded]
-    return bool(np.count_nonzero(errors > _ROUNDING_SLACK) < FEW_OUTLIERS * len(errors))
+    return float(np.mean(errors > _ROUNDING_SLACK)) if len(errors) else 1.0
 
 
 def gain_and_loss(fine: Frame, coarse: Frame, transform: np.ndarray) -> tuple[float, float]:

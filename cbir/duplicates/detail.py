@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.duplicates import transforms
-from cbir.duplicates.compression import FEW_OUTLIERS, Trace, gain_and_loss, trace
+from cbir.duplicates.compression import Trace, gain_and_loss, trace
 from cbir.duplicates.enlargement import is_enlarged
 from cbir.duplicates.frames import Coding, Frame
 from cbir.duplicates.patches import patches, root_mean_square
@@ -14,7 +14,7 @@ from cbir.duplicates.patches import patches, root_mean_square
 _SAME_SCALE = 1.02
 _SAME_PIXELS = 0.5  # levels, as a root mean square
 _CLEAR_GHOST, _GHOST_LEAD = 0.12, 0.15
-_NO_OUTLIERS, _SOME_OUTLIERS, _MANY_OUTLIERS = 0.01, 0.15, 0.25
+_NO_OUTLIERS, _FEW_OUTLIERS, _SOME_OUTLIERS, _MANY_OUTLIERS = 0.01, 0.05, 0.15, 0.25
 _SLIGHT_LEAD, _CLEAR_LEAD = 0.005, 0.03
 
 
@@ -76,7 +76,7 @@ def _compare_codings(
         return Verdict(True, "it is the least compressed")
     gain, loss = gain_and_loss(fine, coarse, transform)
     # Neither holds if the coarse one is no JPEG.
-    is_source, is_no_source = of_coarse.outliers < FEW_OUTLIERS, of_coarse.outliers >= FEW_OUTLIERS
+    is_source, is_no_source = of_coarse.outliers < _FEW_OUTLIERS, of_coarse.outliers >= _FEW_OUTLIERS
     is_in_doubt = is_no_source or (fine.coding == coarse.coding and coarse.jpeg is None)
     has_more = gain > _CLEAR_LEAD and loss < -_SLIGHT_LEAD
     if loss > (_SLIGHT_LEAD if is_in_doubt else _CLEAR_LEAD):
@@ -97,7 +97,7 @@ def _compare_codings(
 def _looks_converted(fine: Frame, of_fine: Trace, of_coarse: Trace) -> bool:
     """Whether the finer coding was made from the coarser JPEG."""
     if fine.jpeg is None:  # a WebP or an AVIF that is not the JPEG's source. A camera's HEIC was made from no JPEG
-        return of_coarse.outliers >= FEW_OUTLIERS and not fine.has_camera_metadata
+        return of_coarse.outliers >= _FEW_OUTLIERS and not fine.has_camera_metadata
     if of_fine.outliers < _NO_OUTLIERS and of_coarse.ghost > of_fine.ghost + _GHOST_LEAD:
         return True
     return of_fine.outliers < of_coarse.outliers  # otherwise its finer steps would be the harder to round to

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import dctn, idctn
 
 from cbir.duplicates import transforms
-from cbir.duplicates.compression import rounds_to
+from cbir.duplicates.compression import outlier_share
 from cbir.duplicates.frames import Coding, Frame
 from cbir.duplicates.patches import patches, root_mean_square
 
@@ -18,6 +18,7 @@ _GAINS_A_BAND = 8
 _MOST_TOP = 1.28  # of a cubic enlargement's energy. A reduction's source has about 1.8, unless that was sharpened
 # New energy beyond, as a share of the middle band's. An enlargement has only its own rounding or compression there.
 _MOST_NEW_LOSSLESS, _MOST_NEW_LOSSY, _MOST_NEW_COARSE_JPEG = 0.015, 0.03, 0.2
+_MOST_UNEXPLAINED = 0.0035  # that share, times the share of coefficients that a JPEG's rounding does not explain
 
 
 def is_enlarged(finer: Frame, coarser: Frame, transform: np.ndarray) -> bool:
@@ -45,7 +46,7 @@ def is_enlarged(finer: Frame, coarser: Frame, transform: np.ndarray) -> bool:
         return True
     if finer.jpeg is None or finer.loaded_size != finer.size or new >= _MOST_NEW_COARSE_JPEG:
         return False
-    return rounds_to(idctn(predicted, norm="ortho"), own, finer.jpeg.steps)
+    return bool(new * outlier_share(idctn(predicted, norm="ortho"), own, finer.jpeg.steps) < _MOST_UNEXPLAINED)
 
 
 def _fitted(spectrum: np.ndarray, target: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
