@@ -13,7 +13,7 @@ MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 
 def test_a_page_holds_its_pictures_tables_and_plots(tmp_path):
     painting(0, (1600, 1200)).save(tmp_path / "large.jpg")
-    card = Card(str(tmp_path / "large.jpg"), score=0.8126, region=[(10, 20), (900, 20), (900, 700), (10, 700)])
+    card = Card(str(tmp_path / "large.jpg"), score=0.8126, outlines=[[(10, 20), (900, 20), (900, 700), (10, 700)]])
     sections = [Cards([card]), Table(["Bytes"], [[1234]]), Plot(encode(painting(1), "PNG")), Note("A remark")]
     write_page(tmp_path / "page.html", "A title", sections)
     page = Page(tmp_path / "page.html")
