@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cbir
+from cbir.core import trust
 from cbir.core.errors import PictureError, PictureUnavailableError
 from cbir.workers.batch import BatchReader
 from cbir.workers.threads import core_count
@@ -68,7 +69,8 @@ def test_a_measure_from_the_callers_own_script_reaches_the_workers(tmp_path):
     assert run_script(script, cwd=tmp_path).splitlines()[-1] == "2"
 
 
-def test_a_second_job_reuses_the_workers():
+def test_a_second_job_reuses_the_workers(monkeypatch):
+    monkeypatch.setattr(trust, "_trusted", set())  # no worker is kept once an earlier test has named its own measure
     first, second = ({pid for _, pid in BatchReader(1).results(lambda _: os.getpid(), ["a"], "")} for _ in range(2))
     assert first == second != {os.getpid()}
 
