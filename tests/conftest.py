@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import cbir
 from cbir.cli import main
+from cbir.core import trust
 from tests.support import Outcome
 
 settings.register_profile(
@@ -51,3 +52,10 @@ def cli(tmp_path, monkeypatch, capsys):
         return Outcome(stop.value.code or 0, out, "".join(lines))
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_trusted_measures():
+    """No worker is reused once a user's measure is trusted, which would make every later test slow."""
+    yield
+    trust._trusted.clear()
