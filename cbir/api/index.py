@@ -65,7 +65,7 @@ class Index:
 
     @property
     def settings(self) -> Settings:
-        return self.store.catalogue.state().settings
+        return self.store.catalogue.settings()
 
     def add(
         self,
@@ -98,6 +98,7 @@ class Index:
                 return update.update(self.store, run)
             from cbir.describe.recipe import check_settings
 
+            rebuild = rebuild.for_rebuild(self.settings)
             check_settings(rebuild)
             return update.rebuild(self.store, rebuild, run)
 

@@ -81,7 +81,10 @@ def show(
     require_type("index", index, Index | None, "a cbir.Index")
     for name in settings.keys() - Settings.__dataclass_fields__.keys():
         raise UsageError(f"there is no setting {name}: choose from {', '.join(Settings.__dataclass_fields__)}")
-    base = replace(index.settings if index else Settings(), **settings)
+    own = index.settings if index else Settings()
+    base = replace(own, **settings)
+    if "sampling" not in settings:
+        base = base.for_rebuild(own)
     if object is not None:
         if index is None or index.settings.features != base.features:
             raise UsageError(

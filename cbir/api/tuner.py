@@ -21,7 +21,7 @@ from cbir.workers.batch import BatchReader
 
 
 class Tuner:
-    """`evidence` says where accuracy comes from; by default, from distorted copies of the pictures."""
+    """`evidence` says where accuracy comes from; by default, from simulated photos of the pictures."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -33,13 +33,17 @@ class Tuner:
         max_features: Sequence[int] = (),
         saliency: Sequence[str] = (),
         sampling: Sequence[str] = (),
+        curves: bool = False,
         evidence: Evidence | None = None,
         workers: int | None = None,
         progress: Progress = silent,
     ) -> Sweep:
-        """Measure every combination: by default the thresholds 0, 0.1 ... 0.9, with the index's other settings."""
+        """Measure every combination: by default the thresholds 0, 0.1 ... 0.9, with the index's other settings.
+
+        `curves` also measures learnt, weighted and uniform selection at several caps, as the plot shows them.
+        """
         reader = BatchReader(workers, progress)
-        return sweep(self._store, thresholds, max_features, saliency, sampling, _evidence(evidence), reader)
+        return sweep(self._store, thresholds, max_features, saliency, sampling, _evidence(evidence), reader, curves)
 
     def plan(
         self,

@@ -14,7 +14,7 @@ from cbir.core.errors import CbirError, UsageError
 from cbir.core.progress import Progress, tracked
 from cbir.core.records import Record
 from cbir.core.types import Point
-from cbir.describe.extraction import Query
+from cbir.describe.query import Query
 from cbir.describe.recipe import Recipe
 from cbir.store.rows import Entry
 from cbir.store.view import View

@@ -37,6 +37,10 @@ def index_command(
     vocabulary: Annotated[
         str | None, typer.Option(metavar="NAME", help="shipped, or own to train one on these pictures.")
     ] = None,
+    compact: Annotated[
+        bool | None,
+        typer.Option("--compact/--no-compact", help="Less than half the size, but slower to open.", show_default=False),
+    ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="A gitignore pattern. Repeatable, and remembered.")
     ] = None,
@@ -70,9 +74,12 @@ def index_command(
         soft_width=soft_width,
         seed=seed,
         vocabulary=vocabulary,
+        compact=compact,
     )
     rebuild = rebuild and not is_new
     index = cbir.Index.create(place, settings, exist_ok=True) if is_new else cbir.Index.open(place)
+    if sampling is None and not is_new:
+        settings = settings.for_rebuild(index.settings)
     if saliency or rebuild:
         from cbir.describe.recipe import check_settings, check_stored_settings
 

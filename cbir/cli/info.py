@@ -9,7 +9,7 @@ import cbir
 from cbir.cli import options
 from cbir.cli.terminal import print_json, print_table, short_path
 from cbir.core.budget import limits_text
-from cbir.core.interface import flag
+from cbir.core.interface import option
 from cbir.core.units import counted, format_size
 
 commands = typer.Typer()
@@ -43,7 +43,7 @@ def info_command(
         "Pictures": [f"{info.images:,}"],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
-        "Settings": [" ".join(f"{flag(key)} {value}" for key, value in asdict(info.settings).items())],
+        "Settings": [" ".join(option(key, value) for key, value in asdict(info.settings).items())],
         "Queries": [effort_text] if effort != cbir.Effort() else [],
         "Budget": [limits_text(cbir.Budget(**info.budget).limits)] if info.budget else [],
         "Roots": info.roots,

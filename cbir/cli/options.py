@@ -39,8 +39,11 @@ Saliency = Annotated[str | None, _setting("saliency", MEASURE_NAMES, "NAME")]
 Threshold = Annotated[float | None, _setting("threshold", "Drop features less salient than this, 0 to 1.", "T")]
 MaxFeatures = Annotated[int | None, _setting("max_features", "The most features a picture; 0 for no cap.", "N")]
 MinFeatures = Annotated[int | None, _setting("min_features", "Keep this many whatever the threshold.", "N")]
-Sampling = Annotated[str | None, _setting("sampling", "weighted, sorted or sequential.", "NAME")]
-WeightFloor = Annotated[float | None, _setting("weight_floor", "Weighted sampling adds this to each saliency.", "W")]
+Sampling = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="learnt, weighted, sorted or sequential. [default: learnt; weighted for grids]"),
+]
+WeightFloor = Annotated[float | None, _setting("weight_floor", "Sampling adds this to each saliency.", "W")]
 Assignment = Annotated[str | None, _setting("assignment", "hard or soft, for the measures that use words.", "NAME")]
 SoftWidth = Annotated[float | None, _setting("soft_width", "The sigma of soft assignment; 0 for the usual.", "S")]
 Seed = Annotated[int | None, _setting("seed", "Seeds the sampling.", "N")]

@@ -102,6 +102,7 @@ def sweep_command(
             max_features=_numbers("--max-features", max_features),
             saliency=_names(saliency),
             sampling=_names(sampling),
+            curves=bool(plot or html),
             evidence=cbir.Evidence(groups, classes, model, positive, negative, sample, queries),
             workers=workers,
             progress=progress,

@@ -1,5 +1,6 @@
 """A keypoint's position, scale and angle, packed into 32 bits. All are relative to its picture's size."""
 
+import functools
 import math
 
 import numpy as np
@@ -13,6 +14,17 @@ ANGLE_SHIFT = SCALE_SHIFT + SCALE_BITS
 POSITION_STEPS, SCALE_STEPS, ANGLE_STEPS = 1 << POSITION_BITS, 1 << SCALE_BITS, 1 << ANGLE_BITS
 SCALE_STEPS_AN_OCTAVE = 8
 _SMALLEST_SCALE = 2.0**-9.5  # of the root of the picture's area
+
+# The compact form keeps the upper bits of each field. With 6 bits a position, small crops no longer verify.
+_COARSE_POSITION_BITS, _COARSE_SCALE_BITS, _COARSE_ANGLE_BITS = 7, 4, 4
+COARSE_POSITION_STEPS = 1 << _COARSE_POSITION_BITS
+COARSE_BITS = 2 * _COARSE_POSITION_BITS + _COARSE_SCALE_BITS + _COARSE_ANGLE_BITS
+_COARSE_FIELDS = (
+    (0, POSITION_BITS, _COARSE_POSITION_BITS),
+    (Y_SHIFT, POSITION_BITS, _COARSE_POSITION_BITS),
+    (SCALE_SHIFT, SCALE_BITS, _COARSE_SCALE_BITS),
+    (ANGLE_SHIFT, ANGLE_BITS, _COARSE_ANGLE_BITS),
+)
 
 
 def pack_geometry(xy: np.ndarray, scale: np.ndarray, angle: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -42,6 +54,29 @@ def geometry_steps(geometry: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     """The four fields as whole numbers: x, y, scale and angle."""
     x, y = geometry & (POSITION_STEPS - 1), (geometry >> Y_SHIFT) & (POSITION_STEPS - 1)
     return x, y, (geometry >> SCALE_SHIFT) & (SCALE_STEPS - 1), geometry >> ANGLE_SHIFT
+
+
+def coarse_geometry(geometry: np.ndarray) -> np.ndarray:
+    """The same in COARSE_BITS."""
+    coarse = np.zeros_like(geometry)
+    for shift, bits, kept in reversed(_COARSE_FIELDS):
+        coarse = coarse << kept | geometry >> (shift + bits - kept) & (1 << kept) - 1
+    return coarse
+
+
+def fine_geometry(coarse: np.ndarray) -> np.ndarray:
+    """The middle of each coarse step. Higher bits than COARSE_BITS are ignored."""
+    positions, poses = _fine_tables()
+    return positions.take(coarse & len(positions) - 1) | poses.take(coarse // len(positions) & len(poses) - 1)
+
+
+@functools.cache
+def _fine_tables() -> list[np.ndarray]:
+    """For x with y, and for scale with angle. Two lookups are quicker than a dozen shifts, and opening does many."""
+    middles = [
+        (np.arange(1 << kept, dtype="u4") * 2 + 1) << (shift + bits - kept - 1) for shift, bits, kept in _COARSE_FIELDS
+    ]
+    return [(upper[:, None] | lower).ravel() for lower, upper in (middles[:2], middles[2:])]
 
 
 def _packed(x: np.ndarray, y: np.ndarray, scale_step: np.ndarray, angle_step: np.ndarray) -> np.ndarray:

@@ -46,6 +46,8 @@ def flag(field: str) -> str:
 
 def option(field: str, value: object = None) -> str:
     """A parameter, perhaps with a value, as the caller would write it: `--max-features 9` or `max_features=9`."""
+    if _is_command_line and isinstance(value, bool):
+        return flag(field if value else f"no_{field}")
     if _is_command_line:
         return flag(field) if value is None else f"{flag(field)} {value}"
     return _IN_PYTHON.get(flag(field), field) if value is None else f"{field}={value!r}"

@@ -25,3 +25,17 @@ class Record:
         # As plain bytes, rows are copied ten times faster than field by field.
         rows = self.features.view(f"V{FEATURE.itemsize}")[kept]
         return Record(self.size, rows.view(FEATURE), self.ranks[kept], self.descriptors)
+
+
+def pack_ranks(ranks: np.ndarray) -> bytes:
+    """A bit for each place in the sampling order, or nothing if none was dropped."""
+    survived = np.bincount(ranks).astype(bool)
+    return b"" if survived.all() else np.packbits(survived).tobytes()
+
+
+def unpack_ranks(data: bytes, count: int) -> np.ndarray:
+    """Raises ValueError unless there are `count` of them."""
+    ranks = np.flatnonzero(np.unpackbits(np.frombuffer(data, np.uint8))) if data else np.arange(count)
+    if len(ranks) != count:
+        raise ValueError("the features and their ranks differ in number")
+    return ranks

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from cbir.core.arrays import Arrays
-from cbir.core.geometry import mirror_geometry, pack_geometry
-from cbir.core.records import FEATURE, GlobalDescriptors, Record
-from cbir.core.settings import PICTURE_SIZE, Effort, Settings
+from cbir.core.geometry import pack_geometry
+from cbir.core.records import FEATURE, Record
+from cbir.core.settings import PICTURE_SIZE, Settings
 from cbir.describe.descriptors import describe_globally
 from cbir.describe.features import get_extractor
 from cbir.describe.recipe import Recipe
@@ -18,9 +18,6 @@ from cbir.describe.saliency.base import scaled_scores
 from cbir.describe.selection import select, survives
 from cbir.media.files import file_digest
 from cbir.media.images import Picture, load_picture
-
-_WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
-_MIRRORED_FEATURES = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,49 +39,12 @@ class Selection:
         """The measure from 0 to 1, for drawing: a value for each candidate, or a map."""
         return scaled_scores(self.candidates, get_measure(measure)) if len(self.candidates) else np.empty(0)
 
-    def describe(self) -> tuple[np.ndarray, np.ndarray]:
+    def describe(self, part: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Descriptors and packed geometry of the kept features."""
-        descriptors, angles = self.candidates.describe(self.rows)
+        rows = self.rows[part]
+        descriptors, angles = self.candidates.describe(rows)
         keypoints, (height, width, _) = self.candidates.keypoints, self.candidates.pixels.shape
-        return descriptors, pack_geometry(keypoints.xy[self.rows], keypoints.scale[self.rows], angles, width, height)
-
-
-@dataclass(frozen=True, eq=False)
-class QueryFeatures:
-    """Query features, each with several words to look in: `words` and `signatures` are n × words."""
-
-    words: np.ndarray
-    signatures: np.ndarray
-    geometry: np.ndarray
-
-    @classmethod
-    def of(cls, features: np.ndarray) -> "QueryFeatures":
-        """Stored features as a query, with the one word that each has."""
-        return cls(
-            features["word"][:, None].astype(np.int64), features["signature"][:, None], features["geometry"].copy()
-        )
-
-    def __len__(self) -> int:
-        return len(self.geometry)
-
-    def subset(self, kept: np.ndarray | slice) -> "QueryFeatures":
-        return QueryFeatures(self.words[kept], self.signatures[kept], self.geometry[kept])
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    size: tuple[int, int]
-    """Width and height of the pixels that were described."""
-    features: QueryFeatures
-    mirrored: QueryFeatures | None
-    """The first of those features, as the mirrored picture would have them."""
-    descriptors: GlobalDescriptors
-
-    def subset(self, kept: np.ndarray) -> "Query":
-        """The query with only these of its features."""
-        rows = np.arange(len(self.features))[kept]
-        mirrored = None if self.mirrored is None else self.mirrored.subset(rows[rows < len(self.mirrored)])
-        return replace(self, features=self.features.subset(rows), mirrored=mirrored)
+        return descriptors, pack_geometry(keypoints.xy[rows], keypoints.scale[rows], angles, width, height)
 
 
 def choose_features(
@@ -144,32 +104,6 @@ def _encoded(selection: Selection, recipe: Recipe) -> np.ndarray:
     features["word"], features["signature"] = words[:, 0], signatures[:, 0]
     features["geometry"], features["saliency"] = geometry, selection.saliency[selection.rows]
     return features
-
-
-def extract_query(picture: Picture, recipe: Recipe, effort: Effort) -> Query:
-    settings = recipe.query_settings(effort.features)
-    selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
-    descriptors, geometry = selection.describe()
-    return Query(
-        size=(picture.pixels.shape[1], picture.pixels.shape[0]),
-        features=query_features(descriptors, geometry, recipe),
-        mirrored=mirrored_features(descriptors[:_MIRRORED_FEATURES], geometry[:_MIRRORED_FEATURES], recipe),
-        descriptors=describe_globally(picture.pixels, selection.candidates.gbvs, recipe.descriptors),
-    )
-
-
-def query_features(descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe) -> QueryFeatures:
-    """Unlike a stored feature, a query feature has several words."""
-    return QueryFeatures(*recipe.vocabulary.encode(descriptors, _WORDS_A_FEATURE), geometry)
-
-
-def mirrored_features(descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe) -> QueryFeatures | None:
-    """As the mirrored picture would have them, if the extractor can tell."""
-    if mirror := recipe.extractor.mirror:
-        return QueryFeatures(
-            *recipe.vocabulary.encode(mirror(descriptors), _WORDS_A_MIRRORED_FEATURE), mirror_geometry(geometry)
-        )
-    return None
 
 
 def warm_up(recipe: Recipe) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from cbir.core.arrays import Arrays
 from cbir.core.errors import UsageError
 from cbir.core.interface import option
-from cbir.core.settings import Settings
+from cbir.core.settings import LEARNT_FEATURES, Settings
 from cbir.core.trust import is_custom, trust
 from cbir.describe.descriptors import DEFAULT_DESCRIPTORS
 from cbir.describe.features import Extractor, get_extractor
@@ -49,6 +49,11 @@ def check_stored_settings(settings: Settings) -> None:
     """As `check_settings`, but refuse a user's measure that the caller has not named."""
     get_extractor(settings.features)
     get_sampler(settings.sampling)
+    if settings.sampling == "learnt" and settings.features not in LEARNT_FEATURES:
+        raise UsageError(
+            f"{option('sampling', 'learnt')} picks among keypoints, and {settings.features} has no model of those: "
+            f"use {option('features')} {' or '.join(LEARNT_FEATURES)}, or another {option('sampling')}"
+        )
     learning = get_measure(settings.saliency).learning
     if settings.sampling == "sequential" and settings.saliency not in SEQUENTIAL_MEASURES:
         raise UsageError(

@@ -56,6 +56,10 @@ class Vocabulary:
         _encode(centred, self.projection, self.tree, self._leaves, self._half_norms, words, signatures)
         return words, signatures
 
+    def project(self, descriptors: np.ndarray) -> np.ndarray:
+        """n × 64, in the space of `decode`."""
+        return (descriptors - self.mean) @ self.projection
+
     def decode(self, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
         """Approximate descriptors, n × 64, in the projected space."""
         signs = np.unpackbits(np.ascontiguousarray(signatures, "<u8").view(np.uint8), bitorder="little")

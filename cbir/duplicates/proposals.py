@@ -9,14 +9,15 @@ import numpy as np
 from cbir.core.errors import PictureError
 from cbir.core.records import Record
 from cbir.core.settings import Settings
-from cbir.describe.extraction import QueryFeatures, choose_features, mirrored_features, query_features
+from cbir.describe.extraction import choose_features
+from cbir.describe.query import QueryFeatures, mirrored_features, query_features
 from cbir.describe.recipe import Recipe
 from cbir.duplicates import transforms
 from cbir.media.images import load_picture
 from cbir.search.lookup import budgeted_search
 from cbir.search.ranking import best_slots
 from cbir.search.searcher import Searcher
-from cbir.search.verification import MIN_SUPPORT, Fit, verify
+from cbir.search.verification import Fit, verify
 from cbir.search.votes import cast_votes
 from cbir.store.view import View
 
@@ -98,7 +99,7 @@ def _search(
     return {
         slot: fit
         for slot, fit in fits.items()
-        if (fit.verified or (fit.inliers >= _FEWEST_INLIERS and _LEAST_SUPPORT <= fit.support < MIN_SUPPORT))
+        if (fit.verified or (fit.inliers >= _FEWEST_INLIERS and _LEAST_SUPPORT <= fit.support < fit.needed))
         and _could_be_an_edit(fit, size, snapshot.sizes[slot])
     }
 

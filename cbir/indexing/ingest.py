@@ -17,7 +17,7 @@ def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> 
     """What became of each file. An index that has no recipe yet learns it from these."""
     recipe = load_recipe(store)
     if recipe is None:
-        recipe = learn_recipe(store.catalogue.state().settings, list(files), reader)
+        recipe = learn_recipe(store.catalogue.settings(), list(files), reader)
         save_recipe(store, recipe)
     if not reader.scheduler:
         warm_up(recipe)

@@ -136,7 +136,7 @@ def _sample_descriptors(
 ) -> dict[str, np.ndarray]:
     likely = sum(suffix(path) in PICTURE_SUFFIXES for path in paths) or len(paths)
     quota = max(1, features // max(1, min(pictures, likely)))
-    drawing = Settings(settings.features, "uniform", max_features=quota, seed=settings.seed)
+    drawing = Settings(settings.features, "uniform", max_features=quota, sampling="weighted", seed=settings.seed)
     choose_features(np.zeros((32, 32, 3), np.uint8), drawing).describe()  # compiles before the workers start
     most = min(pictures, 2 * likely)  # pictures under other names must not swell the sample
     return reader.first_results(partial(_descriptors, drawing), paths, most, "Sampling features")

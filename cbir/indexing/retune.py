@@ -1,4 +1,4 @@
-"""Give an index another threshold and cap, in place or as a copy. Both are built aside, then switched to."""
+"""Give an index other settings for the same features, in place or as a copy. Both are built aside, then switched to."""
 
 import os
 import shutil

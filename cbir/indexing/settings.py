@@ -20,7 +20,7 @@ def adopt_settings(store: Store, settings: Settings) -> None:
 
 
 def require_settings(stored: Settings, wanted: Settings) -> None:
-    if differing := stored.differences(wanted):
+    if differing := stored.differences(wanted.for_index(stored)):
         has = ", ".join(option(field, getattr(stored, field)) for field in differing)
         raise UsageError(
             f"the index was built with {has}: keep that, or use {option('rebuild')} to index everything again"

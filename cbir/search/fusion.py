@@ -9,11 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 from cbir.core.records import GlobalDescriptors
 from cbir.describe.descriptors import DESCRIPTORS
 from cbir.describe.kernels import kernel
-from cbir.search.votes import Matches
+from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
 from cbir.store.snapshot import Snapshot
 
 _STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among more rivals each weighs less still
-_USUAL_FEATURES = 512
 _EXPANSION_WEIGHT = 0.5
 
 
@@ -26,12 +25,11 @@ def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarra
     return similarity
 
 
-def fuse(matches: Matches, similarity: np.ndarray, live: np.ndarray) -> np.ndarray:
+def fuse(matches: Matches, similarity: np.ndarray, snapshot: Snapshot) -> np.ndarray:
     """Votes count as a multiple of chance. So where a picture has no more, its global similarity alone ranks it."""
-    stray = min(_STRAY_WEIGHT, _median(matches.weight, 1.0)) / math.sqrt(
-        _USUAL_FEATURES * max(matches.query_features, 1)
-    )
-    chance = _median(matches.votes[live], 0.0) + _STRAYS * stray
+    features = min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES) * max(matches.query_features, 1)
+    stray = min(_STRAY_WEIGHT, _median(matches.weight, 1.0)) / math.sqrt(features)
+    chance = _median(matches.votes[snapshot.live], 0.0) + _STRAYS * stray
     return ((matches.votes / chance + 1) * similarity).astype(np.float64)
 
 

@@ -2,10 +2,12 @@
 
 Where the whole query cannot be looked up, in a large or a repetitive collection, the part that can be nominates a
 few pictures. Those are then ranked in the same way, from their stored features.
+
+A query comes as one or more passes. The next is tried only if the last one verified nothing but copies of the query.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,13 +15,14 @@ import numpy as np
 
 from cbir.core.geometry import unpack_geometry
 from cbir.core.records import Record
-from cbir.describe.extraction import Query, QueryFeatures
+from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
+from cbir.search.exhaustive import match_exhaustively
 from cbir.search.fusion import blend, fuse, global_similarity
 from cbir.search.lookup import budgeted_search
-from cbir.search.verification import Fit, verify
-from cbir.search.votes import Matches, cast_votes
+from cbir.search.verification import MIN_INLIERS, Fit, verify, verify_pairs
+from cbir.search.votes import USUAL_FEATURES, Matches, cast_votes
 from cbir.store.snapshot import Snapshot
 
 Records = Callable[[Sequence[int]], Mapping[int, Record]]
@@ -31,14 +34,15 @@ VERIFIED_SCORE = 0.5
 """Verified pictures score above this, and the others below."""
 
 _HALFWAY_STRENGTH = 50  # a verified picture this strong scores 0.75
-_HINT_SUPPORT, _HINT_POWER = 12.0, 4  # a fit this good, though not verified, doubles a score
-_SIMILARITY_POWER = 0.25  # among verified pictures, global similarity only tips the balance
+_HINT_SHARE, _HINT_POWER = 0.5, 4  # a fit with this share of the support that it needs doubles a score
+_SIMILARITY_POWER = 0.2  # among verified pictures, global similarity only tips the balance
 _COVERAGE_POWER = 2
 _MIRRORED_LEAD = 1.5  # a symmetric thing fits both ways, so the mirrored fit has to be clearly better
 
-_EXPANSIONS = 3
+_EXPANSIONS, _EXPANSION_FEATURES = 3, 256
 _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothing to add to the query
 
+_EXHAUSTIVE_FEATURES = 128  # stored ones that are matched exhaustively, for each place on the shortlist
 _TRIES_A_PASS = 4  # verification goes on while one in so many candidates passes
 _PICTURES_A_ROUND = 64
 _NOMINEES = 2  # for each place on the shortlist, by the fused score and again by votes
@@ -60,19 +64,26 @@ class Ranker:
     recipe: Recipe
     records: Records
 
+    @classmethod
+    def of(cls, records: Sequence[Record], recipe: Recipe) -> "Ranker":
+        """For a collection held in memory, whose slots are the records' positions."""
+        return cls(Snapshot.of(records, len(recipe.vocabulary)), recipe, lambda some: {s: records[s] for s in some})
+
     def rank(
-        self, query: Query, top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
+        self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
     ) -> list[Ranked]:
         """The `top` pictures, best first."""
-        scores, fits = self._scores(query, top, shortlist, ranking)
+        scores, fits = self._search(passes, top, shortlist, ranking)
         verified, eligible = _verified(fits), self.snapshot.live
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
         return [Ranked(s, float(scores[s]), verified.get(s)) for s in best_slots(scores, top, eligible).tolist()]
 
-    def slots(self, query: Query, top: int, shortlist: int) -> np.ndarray:
-        """Only the order of `rank`, which is much cheaper for a long list."""
-        return best_slots(self._scores(query, top, shortlist, None)[0], top, self.snapshot.live)
+    def slots(self, passes: Iterable[Query], top: int, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
+        """Only the order of `rank`, and whether each is verified, which is much cheaper for a long list."""
+        scores, fits = self._search(passes, top, shortlist, None)
+        slots = best_slots(scores, top, self.snapshot.live)
+        return slots, np.isin(slots, list(_verified(fits)))
 
     def matches(self, features: QueryFeatures) -> Matches:
         hits = budgeted_search(features, self.snapshot)
@@ -89,6 +100,23 @@ class Ranker:
             among_few = verify(few.matches(features), all_slots, features.geometry, size, few.snapshot)
             fits |= {found[slot]: fit for slot, fit in among_few.items()}
         return fits
+
+    def _search(
+        self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None
+    ) -> tuple[np.ndarray, Fits]:
+        for query in passes:
+            scores, fits = self._scores(query, top, shortlist, ranking)
+            if self._other_views(query, fits):
+                break
+        return scores, fits
+
+    def _other_views(self, query: Query, fits: Fits) -> list[int]:
+        """The verified pictures, less the copies of the query."""
+        return [
+            slot
+            for slot, fit in _verified(fits).items()
+            if fit.inliers <= _COPY_SHARE * min(self.snapshot.feature_counts[slot], len(query.features))
+        ]
 
     def _scores(self, query: Query, top: int, shortlist: int, ranking: str | None) -> tuple[np.ndarray, Fits]:
         matches = self.matches(query.features)
@@ -111,7 +139,7 @@ class Ranker:
         self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
     ) -> tuple[np.ndarray, Fits]:
         """Each slot's score as if it were not verified, and the fits."""
-        fused = fuse(matches, similarity, self.snapshot.live)
+        fused = fuse(matches, similarity, self.snapshot)
         # Global similarity buries a crop or a grey copy, so the plain votes have their share of the shortlist.
         first = self._best_of([fused, matches.votes], math.ceil(shortlist / 2))
         fits = self._verify_from(first, query, query.features, matches, top)
@@ -119,16 +147,17 @@ class Ranker:
             mirrored = self.matches(query.mirrored)
             first = self._best_of([mirrored.votes], math.ceil(shortlist / 4))
             _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
-        for slot, fit in fits.items():
-            fused[slot] *= 1 + (fit.support / _HINT_SUPPORT) ** _HINT_POWER
+        if query.points is not None and not self._other_views(query, fits):
+            fits |= self._match_exhaustively(query, _hinted(fused, fits), fits, shortlist)
+        fused = _hinted(fused, fits)
         if matches.is_complete and len(_verified(fits)) < top:
-            fused = blend(fused, self._expansions(fits, _strengths(query, fits, similarity)))
+            fused = blend(fused, self._expansions(self._other_views(query, fits), _strengths(query, fits, similarity)))
         return VERIFIED_SCORE * fused / (1 + fused), fits
 
     def _rank_nominees(
         self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
     ) -> tuple[np.ndarray, Fits]:
-        fused = fuse(matches, similarity, self.snapshot.live)
+        fused = fuse(matches, similarity, self.snapshot)
         mirrored = self.matches(query.mirrored) if query.mirrored else None
         nominees = self._best_of([fused, matches.votes], max(_NOMINEES * shortlist, _FEWEST_NOMINEES))
         nominees = np.union1d(nominees, self._best_of([similarity], shortlist))
@@ -153,6 +182,20 @@ class Ranker:
             _add_mirrored(fits, {slot: fit for slot, fit in further.items() if slot not in flipped})
         return scores, fits
 
+    def _match_exhaustively(self, query: Query, scores: np.ndarray, fits: Fits, shortlist: int) -> Fits:
+        """Try the best unverified pictures again, and give the fits that come out better."""
+        assert query.points is not None
+        counts, eligible = self.snapshot.feature_counts, self.snapshot.live.copy()
+        eligible[list(_verified(fits))] = False
+        slots = best_slots(scores, 2 * shortlist, eligible & (counts >= MIN_INLIERS))
+        slots = slots[np.minimum(counts[slots], USUAL_FEATURES).cumsum() <= _EXHAUSTIVE_FEATURES * shortlist]
+        stored = {slot: record.features for slot, record in self.records(slots.tolist()).items()}
+        if not stored or len(query.points) < MIN_INLIERS:
+            return {}
+        pairs = match_exhaustively(query.points, stored, self.recipe.vocabulary)
+        found = verify_pairs(pairs, query.features.geometry, query.size, self.snapshot)
+        return {s: fit for s, fit in found.items() if fit.verified or s not in fits or fit.support > fits[s].support}
+
     def _verify_from(
         self, first: np.ndarray, query: Query, features: QueryFeatures, matches: Matches, top: int
     ) -> Fits:
@@ -175,22 +218,22 @@ class Ranker:
     def _among(self, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
         """Those of the slots that are still there, and a ranker of them alone."""
         found = self.records(slots.tolist())
-        records = [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()]
-        snapshot = Snapshot.of(records, self.snapshot.words)
-        return list(found), Ranker(snapshot, self.recipe, lambda some: {slot: records[slot] for slot in some})
+        return list(found), Ranker.of(
+            [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()], self.recipe
+        )
 
     def _best_of(self, rankings: Sequence[np.ndarray], count: int) -> np.ndarray:
         return np.unique(np.concatenate([best_slots(scores, count, self.snapshot.live) for scores in rankings]))
 
-    def _expansions(self, fits: Fits, strengths: Mapping[int, float]) -> list[np.ndarray]:
+    def _expansions(self, views: Sequence[int], strengths: Mapping[int, float]) -> list[np.ndarray]:
         """Query expansion: search again with the best verified results. They may match views that the query misses."""
-        views = [slot for slot in strengths if fits[slot].inliers <= _COPY_SHARE * self.snapshot.feature_counts[slot]]
         best = sorted(views, key=lambda slot: -strengths[slot])[:_EXPANSIONS]
+        most = _EXPANSION_FEATURES if self.recipe.settings.sampling == "learnt" else _MOST_FEATURES_READ
         return [
             fuse(
-                self.matches(QueryFeatures.of(record.features[:_MOST_FEATURES_READ])),
+                self.matches(QueryFeatures.of(record.features[:most])),
                 global_similarity(record.descriptors, self.snapshot),
-                self.snapshot.live,
+                self.snapshot,
             )
             for record in self.records(best).values()
         ]
@@ -198,6 +241,14 @@ class Ranker:
 
 def _verified(fits: Fits) -> Fits:
     return {slot: fit for slot, fit in fits.items() if fit.verified}
+
+
+def _hinted(fused: np.ndarray, fits: Fits) -> np.ndarray:
+    """A fit raises its picture's score even if it falls short of verifying."""
+    hinted = fused.copy()
+    for slot, fit in fits.items():
+        hinted[slot] *= 1 + (fit.support / (_HINT_SHARE * fit.needed)) ** _HINT_POWER
+    return hinted
 
 
 def _add_mirrored(fits: Fits, mirrored: Fits) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,8 @@ from cbir.core.arguments import require_choice, require_count, require_type
 from cbir.core.errors import UsageError
 from cbir.core.settings import RANKINGS, Effort
 from cbir.core.types import Box
-from cbir.describe.extraction import Query, extract_query, noise_picture
+from cbir.describe.extraction import noise_picture
+from cbir.describe.query import Query, query_passes
 from cbir.describe.recipe import Recipe
 from cbir.media.images import Picture, Source, load_picture, source_name
 from cbir.media.scan import files_by_place
@@ -105,11 +106,12 @@ def _open_searcher(folder: Path) -> Searcher:
 
 
 def _rank(picture: Picture, view: View, request: Request, effort: Effort) -> list[Ranked]:
-    query = extract_query(picture, view.recipe, effort)
+    passes: Iterable[Query] = query_passes(picture, view.recipe, effort)
     if request.focus:
-        query = request.focus(query, view.recipe)
+        *_, fullest = passes
+        passes = [request.focus(fullest, view.recipe)]
     ranker = Ranker(view.snapshot, view.recipe, view.records)
-    return ranker.rank(query, request.top, effort.shortlist, request.ranking, request.verified_only)
+    return ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only)
 
 
 def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:

@@ -8,11 +8,13 @@ import numpy as np
 
 from cbir.core.geometry import unpack_geometry
 from cbir.search.affine import fit_maps
-from cbir.search.votes import Matches
+from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
 from cbir.store.snapshot import Snapshot
 
-_MIN_INLIERS = 4
-MIN_SUPPORT = 18.0
+MIN_INLIERS = 4
+_MIN_SUPPORT = 18.0
+# Fewer stored features line up less by chance, so they need less support.
+_SUPPORT_POWER = 0.2
 _WORTH_BY_DISTANCE = np.clip((26 - np.arange(65)) / 4, 0, 4).astype(np.float32)  # full up to 10 bits
 _REPEATS = 1.5  # a feature with more matches than this in one picture can fit by chance, so each counts for less
 _COVERAGE_CELLS = 6
@@ -23,6 +25,10 @@ _MOST_MATCHES = 4000  # for one picture; a repeated pattern gives far more, and 
 _SHARE_OF_AMBIGUOUS, _USUAL_AMBIGUOUS = 0.2, 20.0
 _OVERLAP_POWER = 0.25  # a crop's ambiguous matches come from the whole page, and its inliers only from its own part
 _CONCLUSIVE_SHARE = 0.2  # of the features as inliers: a copy of a repetitive picture, whose every match is ambiguous
+_FEWEST_CONCLUSIVE = 8
+_AMBIGUOUS_POWER = 0.5  # how the usual worth falls with the number of stored features
+# In exhaustive matching every feature finds some rival. Text finds about twice this worth, and a street half.
+_MOST_AMBIGUOUS_A_FEATURE = 0.45
 
 _FEWEST_FOR_PERSPECTIVE = 16
 _PERSPECTIVE_GAIN, _MOST_FORESHORTENING = 0.7, 3
@@ -39,6 +45,8 @@ class Fit:
     picture_points: np.ndarray
     affine: np.ndarray
     """2 × 3, from the query to the picture."""
+    needed: float
+    """The least support that verifies this picture."""
     verified: bool = False
 
     @property
@@ -82,22 +90,47 @@ class Fit:
         return cv2.perspectiveTransform(corners, homography)[0] if better else flat
 
 
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Tentative correspondences between a query's features and those of several pictures, each picture's best first."""
+
+    slots: np.ndarray
+    bounds: np.ndarray
+    """The picture in slots[i] has the rows bounds[i] to bounds[i + 1]."""
+    feature: np.ndarray
+    """The query feature's number."""
+    geometry: np.ndarray
+    """The stored feature's packed geometry."""
+    worth: np.ndarray
+    """What it adds to the support if it is an inlier and has no rival."""
+    share: np.ndarray
+    """Low where other features match as well."""
+    is_exhaustive: bool = False
+
+
 def verify(
     matches: Matches, slots: np.ndarray, query_geometry: np.ndarray, query_size: tuple[int, int], snapshot: Snapshot
 ) -> dict[int, Fit]:
     """The fits of those slots that have one, verified or not."""
     rows, bounds = _best_rows(matches, slots)
-    counts, share = np.diff(bounds), matches.share[rows]
-    worth = _WORTH_BY_DISTANCE[matches.distance[rows]] * np.minimum(1, _REPEATS * share)
-    ambiguous = np.bincount(np.repeat(np.arange(len(slots)), counts), worth * (1 - share), len(slots))
+    worth = _WORTH_BY_DISTANCE[matches.distance[rows]]
+    pairs = Pairs(slots, bounds, matches.feature[rows], matches.geometry[rows], worth, matches.share[rows])
+    return verify_pairs(pairs, query_geometry, query_size, snapshot)
+
+
+def verify_pairs(
+    pairs: Pairs, query_geometry: np.ndarray, query_size: tuple[int, int], snapshot: Snapshot
+) -> dict[int, Fit]:
+    slots, bounds, feature, counts = pairs.slots, pairs.bounds, pairs.feature, np.diff(pairs.bounds)
+    worth = pairs.worth * np.minimum(1, _REPEATS * pairs.share)
+    ambiguous = np.bincount(np.repeat(np.arange(len(slots)), counts), worth * (1 - pairs.share), len(slots))
     query_points, query_scale, query_angle = unpack_geometry(query_geometry, 1, 1)
-    feature = matches.feature[rows]
-    here, (there, scale, angle) = query_points[feature], unpack_geometry(matches.geometry[rows], 1, 1)
+    here, (there, scale, angle) = query_points[feature], unpack_geometry(pairs.geometry, 1, 1)
     query_extent = np.array(query_size) / math.sqrt(query_size[0] * query_size[1])
     sizes = snapshot.sizes[slots]
     extents = sizes / np.sqrt(sizes.prod(axis=1, keepdims=True))
     zoom, turn = scale / query_scale[feature], angle - query_angle[feature]
-    pairs = np.column_stack(
+    columns = np.column_stack(
         [
             here * query_extent,
             there * np.repeat(extents, counts, axis=0),
@@ -108,13 +141,15 @@ def verify(
             worth,
         ]
     )
-    maps, support, inlier = fit_maps(pairs, bounds)
+    maps, support, inlier = fit_maps(columns, bounds)
+    affines = maps.reshape(-1, 2, 3) * (*query_extent, 1) / extents[:, :, None]
+    stored = snapshot.feature_counts[slots]
+    needed = _MIN_SUPPORT * (stored.clip(FEWEST_FEATURES, USUAL_FEATURES) / USUAL_FEATURES) ** _SUPPORT_POWER
     fits = {}
-    for i in np.flatnonzero(support):
-        kept = bounds[i] + np.flatnonzero(inlier[bounds[i] : bounds[i + 1]])
-        affine = maps[i].reshape(2, 3) * (*query_extent, 1) / extents[i][:, None]
-        fit = Fit(float(support[i]), here[kept], there[kept], affine)
-        is_verified = _is_convincing(fit, ambiguous[i], query_points, snapshot.feature_counts[slots[i]])
+    for i in np.flatnonzero(support).tolist():
+        kept = bounds[i] + inlier[bounds[i] : bounds[i + 1]].nonzero()[0]
+        fit = Fit(float(support[i]), here[kept], there[kept], affines[i], float(needed[i]))
+        is_verified = _is_convincing(fit, ambiguous[i], query_points, stored[i], pairs.is_exhaustive)
         fits[int(slots[i])] = replace(fit, verified=True) if is_verified else fit
     return fits
 
@@ -127,13 +162,21 @@ def _best_rows(matches: Matches, slots: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.concatenate(parts), np.cumsum([len(part) for part in parts])
 
 
-def _is_convincing(fit: Fit, ambiguous: float, query_points: np.ndarray, stored_features: int) -> bool:
-    if fit.inliers < _MIN_INLIERS or fit.support < MIN_SUPPORT:
+def _is_convincing(
+    fit: Fit, ambiguous: float, query_points: np.ndarray, stored_features: int, is_exhaustive: bool
+) -> bool:
+    if fit.inliers < MIN_INLIERS or fit.support < fit.needed:
         return False
-    if ambiguous <= _USUAL_AMBIGUOUS or fit.inliers >= _CONCLUSIVE_SHARE * min(len(query_points), stored_features):
+    counted = min(max(stored_features, FEWEST_FEATURES), USUAL_FEATURES)
+    if is_exhaustive:
+        return bool(ambiguous <= _MOST_AMBIGUOUS_A_FEATURE * counted)
+    usual = _USUAL_AMBIGUOUS * (counted / USUAL_FEATURES) ** _AMBIGUOUS_POWER
+    if ambiguous <= usual or fit.inliers >= max(
+        _CONCLUSIVE_SHARE * min(len(query_points), stored_features), _FEWEST_CONCLUSIVE
+    ):
         return True
     overlap = min(1.0, abs(np.linalg.det(fit.affine[:, :2])))
-    needed = _SHARE_OF_AMBIGUOUS * (ambiguous - _USUAL_AMBIGUOUS) * overlap**_OVERLAP_POWER
+    needed = _SHARE_OF_AMBIGUOUS * (ambiguous - usual) * overlap**_OVERLAP_POWER
     return bool(fit.support * fit.coverage(query_points) >= needed)
 
 

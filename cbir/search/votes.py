@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir.core.geometry import ANGLE_SHIFT, ANGLE_STEPS, SCALE_SHIFT, SCALE_STEPS, SCALE_STEPS_AN_OCTAVE
-from cbir.describe.extraction import QueryFeatures
 from cbir.describe.kernels import kernel
+from cbir.describe.query import QueryFeatures
 from cbir.store.snapshot import Hits
 
 _DISTANCE_SIGMA = 16  # bits
 _WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / _DISTANCE_SIGMA) ** 2)).astype(np.float32)
-_FEWEST_FEATURES = 16  # a picture with fewer counts as having so many, or one chance match would make it the best
+USUAL_FEATURES = 512  # of a stored picture: the constants of the search were chosen at this many
+FEWEST_FEATURES = 16  # a picture with fewer counts as having so many, or one chance match would make it the best
 _INCONSISTENT_WEIGHT = 0.25  # of every match, whatever its rotation and scale
 
 # Matches are counted in bins an octave and an eighth of a turn wide.
@@ -68,7 +69,7 @@ def cast_votes(hits: Hits, features: QueryFeatures, idf: np.ndarray, feature_cou
         *pairs, matches.distance, matches.weight, totals,
     )  # fmt: skip
     _tally(*pairs, matches.weight, matches.share, totals, features.geometry, matches.votes)
-    matches.votes[:] /= np.sqrt(np.maximum(feature_counts, _FEWEST_FEATURES) * max(len(features), 1), dtype=f32)
+    matches.votes[:] /= np.sqrt(np.maximum(feature_counts, FEWEST_FEATURES) * max(len(features), 1), dtype=f32)
     return matches
 
 

@@ -7,29 +7,29 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Table, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from cbir.core.records import Record
+from cbir.core.settings import Settings
 from cbir.media.files import Stat
-from cbir.store import rows
+from cbir.store import keys, rows
 from cbir.store.database import Database
-from cbir.store.rows import Entry, NewPicture, SegmentRow, Skip, checked, read_path
-from cbir.store.schema import assets, masked, pictures, records, segments, skipped
+from cbir.store.record_tables import record_table
+from cbir.store.rows import LARGEST_ID, Entry, NewPicture, SegmentRow, Skip, checked
+from cbir.store.schema import assets, folders, masked, pictures, segments, skipped
 from cbir.store.state import Encoding, State, read_part, read_state, write_parts
+from cbir.store.statements import among, in_parts, put_rows
 
 RECIPE_ASSETS = "recipe"
 """The kind of the assets that belong to the stored features. Every other kind outlives a rebuild."""
 
-_VARIABLES_A_STATEMENT = 10_000
 _RECORDS_A_READ = 500  # a long read would hold up a writer
 
-_ENTRIES_BY_ID = select(pictures).where(pictures.c.id.in_(bindparam("ids", expanding=True)))
-_RECORDS = (
-    select(*pictures.c["id", "width", "height"], *records.c["checksum", "ranks", "descriptors", "features"])
-    .join(records, records.c.picture_id == pictures.c.id)
-    .order_by(pictures.c.id)
-)
-_RECORDS_BY_ID = _RECORDS.where(pictures.c.id.in_(bindparam("ids", expanding=True)))
+# An outer join, so that a picture whose folder is lost is reported as damage and does not just vanish.
+_KEYED = pictures.outerjoin(folders, pictures.c.folder_id == folders.c.id)
+_KEY_AND_STAT = folders.c.path, *pictures.c["name", "bytes", "modified", "changed"]
+_ENTRIES = select(pictures.c.id, *_KEY_AND_STAT, *pictures.c["digest", "width", "height"]).select_from(_KEYED)
+_ENTRIES_BY_ID = _ENTRIES.where(among(pictures.c.id))
 
 
 class Asset(NamedTuple):
@@ -60,6 +60,10 @@ class Catalogue:
         with self._reading() as connection:
             return read_state(connection)
 
+    def settings(self) -> Settings:
+        with self._reading() as connection:
+            return read_part(connection, "settings")
+
     def encoding(self) -> Encoding | None:
         with self._reading() as connection:
             return read_part(connection, "encoding")
@@ -74,9 +78,9 @@ class Catalogue:
         with self._writing() as connection:
             write_parts(connection, state)
             if edits:
-                _forget(connection, edits.forgotten)
-                _move(connection, edits.moved)
-                _put(connection, skipped, list(map(rows.skip_row, edits.skips)))
+                self._forget(connection, edits.forgotten)
+                self._move(connection, edits.moved)
+                put_rows(connection, skipped, list(map(rows.skip_row, edits.skips)))
                 self._add(connection, edits.added)
 
     def totals(self) -> tuple[int, int]:
@@ -88,41 +92,48 @@ class Catalogue:
     def stats(self) -> dict[str, Stat]:
         """Each picture's stat by path: all that a rescan needs of the pictures that have not changed."""
         with self._reading() as connection:
-            found = connection.execute(select(*pictures.c["path", "bytes", "modified", "changed"])).all()
-            return {read_path(path): Stat(size, modified, changed) for path, size, modified, changed in found}
+            found = connection.execute(select(*_KEY_AND_STAT).select_from(_KEYED)).all()
+            return {
+                rows.read_key(folder, name): Stat(size, modified, changed)
+                for folder, name, size, modified, changed in found
+            }
 
     def entries(self, after: int = 0, limit: int | None = None) -> list[Entry]:
         """In the order they were added."""
-        statement = select(pictures).where(pictures.c.id > after).order_by(pictures.c.id).limit(limit)
+        statement = _ENTRIES.where(pictures.c.id > after).order_by(pictures.c.id).limit(limit)
         with self._reading() as connection:
             return list(map(rows.read_entry, connection.execute(statement).all()))
 
     def entries_by_id(self, ids: Sequence[int]) -> dict[int, Entry]:
         with self._reading() as connection:
-            found = (row for part in _parts(ids) for row in connection.execute(_ENTRIES_BY_ID, {"ids": part}))
-            return {entry.id: entry for entry in map(rows.read_entry, found)}
+            return {entry.id: entry for entry in map(rows.read_entry, in_parts(connection, _ENTRIES_BY_ID, ids))}
 
     def entries_of_size(self, sizes: Iterable[int]) -> list[Entry]:
-        statements = (select(pictures).where(pictures.c.bytes.in_(part)) for part in _parts(list(sizes)))
+        statement = _ENTRIES.where(among(pictures.c.bytes))
         with self._reading() as connection:
-            return [rows.read_entry(row) for statement in statements for row in connection.execute(statement).all()]
+            return list(map(rows.read_entry, in_parts(connection, statement, list(sizes))))
 
-    def feature_counts(self, after: int) -> list[tuple[int, int]]:
-        """Id and feature count of each picture after this id."""
-        statement = select(*pictures.c["id", "feature_count"]).where(pictures.c.id > after).order_by(pictures.c.id)
+    def feature_counts(self, after: int = 0, last: int = LARGEST_ID) -> list[tuple[int, int]]:
+        """Id and feature count of each picture in this range of ids."""
+        statement = (
+            select(*pictures.c["id", "feature_count"])
+            .where(pictures.c.id.between(after + 1, last))
+            .order_by(pictures.c.id)
+        )
         with self._reading() as connection:
             return [tuple(checked(row, int, int)) for row in connection.execute(statement)]
 
-    def records(self, after: int = 0, last: int = 2**62) -> Iterator[tuple[int, Record]]:
+    def records(self, after: int = 0, last: int = LARGEST_ID) -> Iterator[tuple[int, Record]]:
         """Id and record of each picture in this range of ids, in order. It reads a few at a time."""
         while True:
-            statement = _RECORDS.where(pictures.c.id.between(after + 1, last)).limit(_RECORDS_A_READ)
+            statement = select(pictures.c.id).where(pictures.c.id.between(after + 1, last)).order_by(pictures.c.id)
             with self._reading() as connection:
-                found = _records(connection.execute(statement).all(), self.encoding())
+                ids = connection.scalars(statement.limit(_RECORDS_A_READ)).all()
+                found = self.records_by_id(ids)
             yield from found.items()
-            if len(found) < _RECORDS_A_READ:
+            if len(ids) < _RECORDS_A_READ:
                 return
-            after = max(found)
+            after = ids[-1]
 
     def records_by_id(self, ids: Sequence[int], encoding: Encoding | None = None) -> dict[int, Record]:
         """None are found if the index has been rebuilt since it had the `encoding`."""
@@ -130,8 +141,7 @@ class Catalogue:
             current = self.encoding()
             if encoding and encoding != current:
                 return {}
-            found = (row for part in _parts(ids) for row in connection.execute(_RECORDS_BY_ID, {"ids": part}))
-            return _records(found, current)
+            return record_table(current).get(connection, ids)
 
     def skips(self) -> dict[str, Skip]:
         with self._reading() as connection:
@@ -163,7 +173,7 @@ class Catalogue:
 
     def put_assets(self, new: Iterable[Asset]) -> None:
         with self._writing() as connection:
-            _put(connection, assets, [asset._asdict() for asset in new])
+            put_rows(connection, assets, [asset._asdict() for asset in new])
 
     def delete_asset(self, kind: str, name: str) -> None:
         with self._writing() as connection:
@@ -182,7 +192,7 @@ class Catalogue:
         with self._writing() as connection:
             connection.execute(delete(segments).where(segments.c.last_id.between(after + 1, last)))
             connection.execute(delete(masked).where(masked.c.picture_id.between(after + 1, last)))
-            _put(connection, segments, [segment._asdict()] if segment else [])
+            put_rows(connection, segments, [segment._asdict()] if segment else [])
 
     def drop_segments(self) -> None:
         with self._writing() as connection:
@@ -197,50 +207,38 @@ class Catalogue:
     def _add(self, connection: Connection, new: Sequence[NewPicture]) -> None:
         if not new:
             return
-        _forget(connection, [picture.key for picture in new])
+        self._forget(connection, [picture.key for picture in new])
         unused, encoding = itertools.count(self.last_id() + 1), self.encoding()
         assert encoding, "the recipe is saved before any picture"
-        dimensions = encoding.dimensions
         numbered = [(picture.id or next(unused), picture) for picture in new]
         # A segment stands for a whole range of ids, so none can be added within one.
-        last_sealed = max((row.last_id for row in self.segments()), default=0)
-        if min(id_ for id_, _ in numbered) <= last_sealed:
+        if min(id_ for id_, _ in numbered) <= self._last_sealed():
             self.drop_segments()
-        _put(connection, pictures, [rows.picture_row(id_, picture) for id_, picture in numbered])
-        _put(connection, records, [rows.record_row(id_, picture.record, dimensions) for id_, picture in numbered])
+        keyed = zip(numbered, keys.key_columns(connection, [picture.key for picture in new]), strict=True)
+        put_rows(connection, pictures, [rows.picture_row(id_, picture) | key for (id_, picture), key in keyed])
+        record_table(encoding).put(connection, {id_: picture.record for id_, picture in numbered})
 
+    def _move(self, connection: Connection, moves: Sequence[tuple[int, str, Stat]]) -> None:
+        if not moves:
+            return
+        ids, paths, stats = zip(*moves, strict=True)
+        change, left = update(pictures).where(pictures.c.id == bindparam("moved_id")), keys.folders_of(connection, ids)
+        # Step aside first, as two files may have swapped names.
+        connection.execute(change, [{"moved_id": id_, "name": b"\0%d" % id_} for id_ in ids])
+        self._forget(connection, paths)
+        moved = zip(ids, keys.key_columns(connection, paths), stats, strict=True)
+        connection.execute(change, [{"moved_id": id_, **key, **stat._asdict()} for id_, key, stat in moved])
+        keys.delete_if_empty(connection, left)
 
-def _records(found: Iterable[Any], encoding: Encoding | None) -> dict[int, Record]:
-    dimensions = encoding.dimensions if encoding else {}
-    return dict(rows.read_record(row, dimensions) for row in found)
+    def _forget(self, connection: Connection, forgotten: Sequence[str]) -> None:
+        in_parts(connection, delete(skipped).where(among(skipped.c.path)), list(map(os.fsencode, forgotten)))
+        if not (ids := keys.ids_of(connection, forgotten)):
+            return
+        last_sealed, left = self._last_sealed(), keys.folders_of(connection, ids)
+        put_rows(connection, masked, [{"picture_id": id_} for id_ in ids if id_ <= last_sealed])
+        record_table(self.encoding()).delete(connection, ids)
+        in_parts(connection, delete(pictures).where(among(pictures.c.id)), ids)
+        keys.delete_if_empty(connection, left)
 
-
-def _move(connection: Connection, moves: Sequence[tuple[int, str, Stat]]) -> None:
-    if not moves:
-        return
-    change = update(pictures).where(pictures.c.id == bindparam("moved_id"))
-    # Step aside first, as two files may have swapped names.
-    connection.execute(change, [{"moved_id": id_, "path": b"\0%d" % id_} for id_, _, _ in moves])
-    _forget(connection, [path for _, path, _ in moves])
-    connection.execute(
-        change, [{"moved_id": id_, "path": os.fsencode(path), **stat._asdict()} for id_, path, stat in moves]
-    )
-
-
-def _forget(connection: Connection, keys: Sequence[str]) -> None:
-    for part in _parts(list(map(os.fsencode, keys))):
-        ids = select(pictures.c.id).where(pictures.c.path.in_(part))
-        in_a_segment = pictures.c.id <= select(func.max(segments.c.last_id)).scalar_subquery()
-        connection.execute(insert(masked).from_select(["picture_id"], ids.where(in_a_segment)))
-        connection.execute(delete(records).where(records.c.picture_id.in_(ids)))
-        connection.execute(delete(pictures).where(pictures.c.path.in_(part)))
-        connection.execute(delete(skipped).where(skipped.c.path.in_(part)))
-
-
-def _put(connection: Connection, table: Table, new_rows: list[dict[str, Any]]) -> None:
-    if new_rows:
-        connection.execute(insert(table).prefix_with("OR REPLACE"), new_rows)
-
-
-def _parts(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (values[i : i + _VARIABLES_A_STATEMENT] for i in range(0, len(values), _VARIABLES_A_STATEMENT))
+    def _last_sealed(self) -> int:
+        return max((row.last_id for row in self.segments()), default=0)

@@ -98,7 +98,7 @@ class Store:
         """The unfinished replacement with these settings that an interrupted job left, if any."""
         with contextlib.suppress(CbirError):
             staged = Store(self.folder / _STAGING)
-            if staged.catalogue.state().settings == settings and staged.catalogue.last_id() >= self.catalogue.last_id():
+            if staged.catalogue.settings() == settings and staged.catalogue.last_id() >= self.catalogue.last_id():
                 return staged
             staged.close()
         return None

@@ -1,5 +1,6 @@
 """Keep the segments in step with the catalogue: seal new pictures, merge, and rebuild what is damaged.
 
+A compact index stores no segments: each reader builds them in memory, as it does for any unsealed pictures.
 FAISS loads only once a segment is opened or built, so a run that finds nothing to do starts quickly.
 """
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from cbir.store.catalogue import Catalogue
 from cbir.store.database import Database
-from cbir.store.rows import SegmentRow
+from cbir.store.rows import LARGEST_ID, SegmentRow
 from cbir.store.segment_files import SEGMENT_FILE, checksum, stamp
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class Postings:
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder, self._database, self._catalogue = folder, database, Catalogue(database)
         self._opened: dict[str, Segment] = {}
+        self._in_memory: list[tuple[_Span, Segment]] = []
+        self._built_with: object = None
 
     def snapshot(self) -> tuple[Snapshot, bool]:
         """Everything the catalogue holds, and whether that had to do without a damaged segment."""
@@ -62,13 +65,11 @@ class Postings:
                 opened[row.name] = segment or self._build(after, row.last_id)
                 after = row.last_id
             self._opened = opened
-            # Pictures that a running or interrupted writer has committed, but not yet sealed.
-            unsealed = [self._build(span.after, span.last) for span in self._unsealed(after)]
-            segments = [*opened.values(), *unsealed] or [self._build(0, 0)]
+            segments = [*opened.values(), *self._build_unsealed(after)] or [self._build(0, 0)]
             return Snapshot(segments, self._catalogue.masked_ids()), is_damaged
 
     def close(self) -> None:
-        self._opened = {}
+        self._opened, self._in_memory = {}, []
 
     def damaged(self, thorough: bool) -> list[str]:
         """The names of the segments that have changed since they were written or, if `thorough`, do not open."""
@@ -84,6 +85,8 @@ class Postings:
         With `merge`, also leave few segments, and none with many masked pictures.
         """
         self.delete_strays()  # first, as they may be what fills the disk
+        if (encoding := self._catalogue.encoding()) and encoding.is_compact:
+            return
         damaged = self.damaged(thorough) if merge else []
         spans: list[_Span] = []
         masked, after = self._catalogue.masked_ids(), 0
@@ -136,6 +139,25 @@ class Postings:
             words, dimensions = (encoding.words, encoding.dimensions) if encoding else (1, {})
             return Segment.build(self._catalogue.records(after, last), words, dimensions)
 
+    def _build_unsealed(self, after: int) -> list[Segment]:
+        """Segments in memory for the pictures after this id. Those built before are kept while they still hold."""
+        built_with = self._catalogue.settings(), self._catalogue.encoding(), after
+        spans, kept = [], {}
+        for span, segment in self._in_memory if built_with == self._built_with else ():
+            if segment.summaries[["id", "features"]].tolist() == self._catalogue.feature_counts(span.after, span.last):
+                kept[span.after, span.last] = segment
+                spans.append(span)
+            else:
+                spans += self._unsealed(span.after, span.last)
+            after = span.last
+        self._in_memory = []  # so that the stale ones are freed first
+        self._in_memory = [
+            (span, kept.get((span.after, span.last)) or self._build(span.after, span.last))
+            for span in _merged(spans + self._unsealed(after))
+        ]
+        self._built_with = built_with
+        return [segment for _, segment in self._in_memory]
+
     def _seal(self, after: int, last: int) -> None:
         """Nothing reads a segment's files until the catalogue names them."""
         segment, row = self._build(after, last), None
@@ -147,10 +169,10 @@ class Postings:
             row = SegmentRow(stem.name, last, len(segment.summaries), features, checksum(stem), stamp(stem))
         self._catalogue.replace_segments(after, last, row)
 
-    def _unsealed(self, after: int) -> list[_Span]:
-        """Spans, each small enough for one segment, over the pictures after this id."""
+    def _unsealed(self, after: int, last: int = LARGEST_ID) -> list[_Span]:
+        """Spans, each small enough for one segment, over the pictures in this range of ids."""
         spans: list[_Span] = []
-        for id_, features in self._catalogue.feature_counts(after):
+        for id_, features in self._catalogue.feature_counts(after, last):
             picture = _Span(spans[-1].last if spans else after, id_, 1, features, True)
             if spans and (joined := spans[-1].joined(picture)):
                 spans[-1] = joined

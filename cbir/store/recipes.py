@@ -1,6 +1,7 @@
 """An index's recipe, as the catalogue keeps it."""
 
 import hashlib
+from dataclasses import replace
 
 from cbir.core.arrays import pack_arrays, unpack_arrays
 from cbir.core.errors import CbirError
@@ -53,12 +54,20 @@ def empty_index(store: Store) -> CbirError:
     return CbirError(f"the index in {store.folder} is empty: add pictures with {command('cbir index FOLDER')}")
 
 
+def in_form(encoding: Encoding, compact: bool) -> Encoding:
+    """The same encoding, in the compact form or the standard one."""
+    descriptors = (d._replace(levels=DESCRIPTORS[d.name].levels if compact else ()) for d in encoding.descriptors)
+    return replace(encoding, descriptors=tuple(descriptors), is_compact=compact)
+
+
 def _encoding(recipe: Recipe, statistics: bytes) -> Encoding:
     descriptors = {name: DESCRIPTORS[name] for name in recipe.descriptors}
-    return Encoding(
+    standard = Encoding(
         words=len(recipe.vocabulary),
         vocabulary=recipe.vocabulary.digest,
         extractor=recipe.extractor.version,
         statistics=hashlib.sha256(statistics).hexdigest()[:16],
-        descriptors=tuple(StoredDescriptor(name, d.dimensions, d.version()) for name, d in descriptors.items()),
+        descriptors=tuple(StoredDescriptor(name, d.dimensions, d.version(), ()) for name, d in descriptors.items()),
+        is_compact=False,
     )
+    return in_form(standard, recipe.settings.compact)

@@ -1,13 +1,9 @@
 """The catalogue's rows as Python values. Each is checked as it is read, since some go on into native code."""
 
 import os
-import zlib
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from cbir.core.records import FEATURE, Record
+from cbir.core.records import Record
 from cbir.media.files import Stat
 from cbir.store.schema import CorruptDataError
 from cbir.store.segment_files import SEGMENT_FILE
@@ -67,11 +63,22 @@ def read_path(stored: Any) -> str:
     return os.fsdecode(stored)
 
 
+def split_key(key: str) -> tuple[bytes, bytes]:
+    """Its folder and its name. Both separators count everywhere, so that an index can move between systems."""
+    whole = os.fsencode(key)
+    cut = max(whole.rfind(b"/"), whole.rfind(b"\\")) + 1
+    return whole[:cut], whole[cut:]
+
+
+def read_key(folder: Any, name: Any) -> str:
+    return read_path(folder + name if isinstance(folder, bytes) and isinstance(name, bytes) else None)
+
+
 def read_entry(row: Any) -> Entry:
-    id_, path, size, modified, digest, width, height, _, changed = checked(
-        row, int, bytes, int, int, bytes, int, int, int, int
+    id_, folder, name, size, modified, changed, digest, width, height = checked(
+        row, int, bytes, bytes, int, int, int, bytes, int, int
     )
-    return Entry(id_, read_path(path), Stat(size, modified, changed), digest, _size(width, height))
+    return Entry(id_, read_key(folder, name), Stat(size, modified, changed), digest, read_size(width, height))
 
 
 def read_skip(row: Any) -> Skip:
@@ -86,25 +93,11 @@ def read_segment(row: Any) -> SegmentRow:
     return segment
 
 
-def read_record(row: Any, dimensions: Mapping[str, int]) -> tuple[int, Record]:
-    id_, width, height, checksum, survived, vectors, blob = checked(row, int, int, int, int, bytes, bytes, bytes)
-    is_whole = len(vectors) == sum(dimensions.values()) and len(blob) % FEATURE.itemsize == 0
-    if not is_whole or checksum != zlib.crc32(blob, zlib.crc32(survived + vectors)):
-        raise CorruptDataError(f"the features of picture {id_} are not as they were written")
-    features = np.frombuffer(blob, FEATURE)
-    ranks = np.flatnonzero(np.unpackbits(np.frombuffer(survived, np.uint8))) if survived else np.arange(len(features))
-    descriptors, start = {}, 0
-    for name, length in dimensions.items():
-        descriptors[name] = np.frombuffer(vectors, np.int8, length, start)
-        start += length
-    return id_, Record(_size(width, height), features, ranks, descriptors)
-
-
 def picture_row(id_: int, picture: NewPicture) -> dict[str, Any]:
+    """All but its key."""
     width, height = picture.record.size
     return {
         "id": id_,
-        "path": os.fsencode(picture.key),
         **picture.stat._asdict(),
         "digest": picture.digest,
         "width": width,
@@ -113,23 +106,13 @@ def picture_row(id_: int, picture: NewPicture) -> dict[str, Any]:
     }
 
 
-def record_row(id_: int, record: Record, dimensions: Mapping[str, int]) -> dict[str, Any]:
-    survived = np.bincount(record.ranks).astype(bool)
-    blobs = {
-        "ranks": b"" if survived.all() else np.packbits(survived).tobytes(),
-        "descriptors": b"".join(record.descriptors[name].tobytes() for name in dimensions),
-        "features": record.features.tobytes(),
-    }
-    return {"picture_id": id_, "checksum": zlib.crc32(b"".join(blobs.values())), **blobs}
-
-
 def skip_row(skip: Skip) -> dict[str, Any]:
     # A decoder's message may quote a file name that is not UTF-8.
     reason = skip.reason and skip.reason.encode(errors="replace").decode()
     return {"path": os.fsencode(skip.path), **skip.stat._asdict(), "reason": reason, "retry": skip.retry}
 
 
-def _size(width: int, height: int) -> tuple[int, int]:
+def read_size(width: int, height: int) -> tuple[int, int]:
     if not (0 < width < _LONGEST_SIDE and 0 < height < _LONGEST_SIDE):
         raise CorruptDataError("a picture's size cannot be read")
     return width, height

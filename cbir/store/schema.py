@@ -1,6 +1,6 @@
 """The catalogue's tables. A change here needs a migration, and a new REVISION."""
 
-from sqlalchemy import JSON, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text, UniqueConstraint
 
 REVISION = "0002"
 
@@ -29,18 +29,28 @@ assets = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# A key is a folder's path, with its last separator, and a name. So each folder is spelt out once.
+folders = Table(
+    "folders",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("path", LargeBinary, nullable=False, unique=True),
+)
+
 pictures = Table(
     "pictures",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("path", LargeBinary, nullable=False, unique=True),
+    Column("folder_id", Integer, nullable=False),
+    Column("name", LargeBinary, nullable=False),
     Column("bytes", Integer, nullable=False),
     Column("modified", Integer, nullable=False),
+    Column("changed", Integer, nullable=False),
     Column("digest", LargeBinary, nullable=False),
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
     Column("feature_count", Integer, nullable=False),
-    Column("changed", Integer, nullable=False, server_default="0"),
+    UniqueConstraint("folder_id", "name"),
     sqlite_autoincrement=True,  # a reused id would revive a removed picture's postings
 )
 
@@ -53,6 +63,15 @@ records = Table(
     Column("ranks", LargeBinary, nullable=False),
     Column("appearance", LargeBinary, nullable=False, key="descriptors"),  # end to end, as the state lists them
     Column("features", LargeBinary, nullable=False),
+)
+
+# A compact index has these in place of `records`. A row of a few hundred bytes would leave much of its page empty.
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("checksum", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )
 
 skipped = Table(

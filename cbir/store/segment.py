@@ -53,7 +53,7 @@ class Segment:
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""
         codes = np.ascontiguousarray(signatures).view(np.uint8).reshape(-1, _BITS // 8)
-        with _one_faiss_thread():
+        with one_faiss_thread():
             return self.postings.range_search_preassigned(codes, radius + 1, words.reshape(-1, 1), None)
 
     def write(self, stem: Path) -> None:
@@ -138,7 +138,7 @@ def _durable(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def _one_faiss_thread() -> Iterator[None]:
+def one_faiss_thread() -> Iterator[None]:
     """A query's search is too short to share out: idle OpenMP threads would only spin."""
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)

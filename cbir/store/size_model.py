@@ -12,6 +12,7 @@ from cbir.store.catalogue import Catalogue, Edits
 from cbir.store.database import Database
 from cbir.store.folder import Store
 from cbir.store.postings import MOST_FEATURES, MOST_PICTURES
+from cbir.store.recipes import in_form
 from cbir.store.rows import NewPicture
 from cbir.store.segment import segment_bytes
 
@@ -35,16 +36,18 @@ class SizeModel:
         self._catalogue = Catalogue(self._database)
         self._catalogue.commit(Edits(skips=list(skips.values())), **vars(state))
         self._catalogue.put_assets(assets)
-        self._fixed_bytes = self._catalogue_bytes([])
+        self._fixed_bytes = self._catalogue_bytes([], compact=False)
 
-    def predict(self, sample: Sequence[tuple[str, Record]], pictures: int) -> int:
+    def predict(self, sample: Sequence[tuple[str, Record]], pictures: int, compact: bool) -> int:
         """For so many pictures like this sample of keys and their records."""
-        rows = self._catalogue_bytes(sample) - self._fixed_bytes
+        rows = self._catalogue_bytes(sample, compact) - self._fixed_bytes
+        catalogue = self._fixed_bytes + _BOOKKEEPING_BYTES + rows * pictures // len(sample)
+        if compact:
+            return catalogue
         words = np.concatenate([record.features["word"] for _, record in sample])
         features = len(words) * pictures // len(sample)
         unused_share = 1 - np.count_nonzero(np.bincount(words)) / self._encoding.words
         used_words = round(self._encoding.words * (1 - unused_share ** (pictures / len(sample))))
-        catalogue = self._fixed_bytes + _BOOKKEEPING_BYTES + rows * pictures // len(sample)
         return catalogue + self.mapped_bytes(pictures, features, used_words)
 
     def mapped_bytes(self, pictures: int, features: int, used_words: int = 2**16) -> int:
@@ -56,9 +59,9 @@ class SizeModel:
     def close(self) -> None:
         self._database.close()
 
-    def _catalogue_bytes(self, sample: Sequence[tuple[str, Record]]) -> int:
+    def _catalogue_bytes(self, sample: Sequence[tuple[str, Record]], compact: bool) -> int:
         with self._database.reading() as connection:  # which ends in a rollback
             added = [NewPicture(key, record, _TYPICAL_DIGEST, _TYPICAL_STAT) for key, record in sample]
-            self._catalogue.commit(Edits(added=added))
+            self._catalogue.commit(Edits(added=added), encoding=in_form(self._encoding, compact))
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             return connection.exec_driver_sql(query).scalar_one()

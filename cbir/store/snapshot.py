@@ -68,6 +68,10 @@ class Snapshot:
     def total_features(self) -> int:
         return int(self.feature_counts[self.live].sum())
 
+    @functools.cached_property
+    def mean_features(self) -> float:
+        return self.total_features / max(1, int(np.count_nonzero(self.live)))
+
     def descriptors(self, name: str) -> list[np.ndarray]:
         """Each segment's array of one global descriptor: slots × dimensions."""
         return [segment.summaries[name] for segment in self.segments]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, insert, select
 
 from cbir.core.budget import Budget
+from cbir.core.compact import Levels
 from cbir.core.settings import Effort, Settings
 from cbir.media.exclusions import Exclusion
 from cbir.media.scope import Scope
@@ -21,6 +22,8 @@ class StoredDescriptor(NamedTuple):
     name: str
     dimensions: int
     version: str
+    levels: tuple[int, ...]
+    """What the compact form rounds its values to; empty in the standard form."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,16 @@ class Encoding:
     """Its version."""
     statistics: str
     descriptors: tuple[StoredDescriptor, ...]
+    is_compact: bool
 
     @property
     def dimensions(self) -> dict[str, int]:
         """Of each global descriptor, in the stored order."""
         return {descriptor.name: descriptor.dimensions for descriptor in self.descriptors}
+
+    @property
+    def levels(self) -> Levels:
+        return {descriptor.name: (descriptor.dimensions, descriptor.levels) for descriptor in self.descriptors}
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,10 @@ class State:
 
 
 def _encoding(stored: dict[str, Any]) -> Encoding:
-    descriptors = tuple(StoredDescriptor(*row) for row in stored.pop("descriptors"))
+    descriptors = tuple(
+        StoredDescriptor(name, size, version, tuple(levels))
+        for name, size, version, levels in stored.pop("descriptors")
+    )
     return Encoding(**stored, descriptors=descriptors)
 
 

@@ -1,10 +1,12 @@
 """Predict the bytes, time and memory of a setting, for the collection as it is or as it will be."""
 
+import contextlib
 import functools
 import itertools
 import math
+import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,6 +33,7 @@ _SIZED_PICTURES = 4000
 _TIMED_PICTURES = 24
 _TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
 _TRIAL_CAPS = (16, 128)
+_MOST_SLACK = 3  # in a small trial, noise could make the lists seem to take any amount
 
 
 class Storage:
@@ -40,7 +43,7 @@ class Storage:
         sample = sorted(entries, key=lambda entry: shuffled(entry.path))[:_SIZED_PICTURES]
         records = store.catalogue.records_by_id([entry.id for entry in sample])
         self._stored_sample = [(entry.path, records[entry.id]) for entry in sorted(sample) if entry.id in records]
-        self._stored, self._pool, self.pictures = store.catalogue.state().settings, pool, pictures
+        self._stored, self._pool, self.pictures = store.catalogue.settings(), pool, pictures
         self.model = SizeModel(store, as_copy)
         self.size = functools.cache(self._size)
 
@@ -51,7 +54,7 @@ class Storage:
         else:
             sample = list(zip(self._pool.paths, self._pool.records(settings), strict=True))
         features = sum(len(record.features) for _, record in sample) * self.pictures // len(sample)
-        return features, self.model.predict(sample, self.pictures)
+        return features, self.model.predict(sample, self.pictures, settings.compact)
 
     def most_features(self) -> int:
         """In any one picture."""
@@ -62,33 +65,42 @@ class Speed:
     """Times real queries on trial indexes, with few and many features a picture, and interpolates between them.
 
     They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
-    is by then close to linear.
+    is by then close to linear. Each form and kind of sampling has its own, built when first needed.
     """
 
     def __init__(self, pool: Pool, storage: Storage, scratch: Path) -> None:
         self._pool, self._storage, self._scratch = pool, storage, scratch
         self._timed = sorted(pool.paths, key=shuffled)[:_TIMED_PICTURES]
-        loosest = pool.recipes[0].settings
-        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
-        self._levels = [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
-        self._densities = [pool.mean_features(level) for level in self._levels]
-        most = min(storage.pictures, int(_TRIAL_FEATURES / max(self._densities[-1], 256)))
-        self._sizes = [most] if most == storage.pictures else [most // 2, most]
+        most = int(_TRIAL_FEATURES / max(pool.mean_features(pool.recipes[0].settings), 256))
+        self._sizes = [storage.pictures] if storage.pictures <= most else [most // 2, most]
+        self._density = functools.cache(pool.mean_features)
         self._trial = functools.cache(self._build_trial)
-        self._times = functools.cache(self._time_trials)
+        self._query_ms = functools.cache(self._time_queries)
+        self._opening_ms = functools.cache(self._time_opening)
+        self._usage = functools.cache(self._measure_usage)
 
     def query_ms(self, settings: Settings, effort: Effort) -> float:
-        density = self._storage.size(settings)[0] / self._storage.pictures
-        times = [np.interp(density, self._densities, np.maximum.accumulate(row)) for row in self._times(effort)]
-        growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
-        return float(times[-1] + growth * (self._storage.pictures - self._sizes[-1]))
+        return self._interpolated(settings, lambda size, level: self._query_ms(size, level, effort))
+
+    def opening_ms(self, settings: Settings) -> float:
+        """What each process spends on building a compact index's inverted file."""
+        return self._interpolated(settings, self._opening_ms) if settings.compact else 0.0
+
+    def startup_ms(self, settings: Settings) -> float:
+        """From the start of Python to its first answer."""
+        thinnest = self._levels(settings)[0 if settings.compact else -1]
+        opening = self._opening_ms(self._sizes[-1], thinnest) if settings.compact else 0.0
+        return self._usage(thinnest).startup_ms - opening + self.opening_ms(settings)
 
     def memory(self, settings: Settings) -> int:
         """The program's own, measured, and the segments, which queries soon touch all over."""
-        model, trial = self._storage.model, self._sizes[-1]
-        measured = model.mapped_bytes(trial, round(trial * self._densities[-1]))
+        model, trial, levels = self._storage.model, self._sizes[-1], self._levels(settings)
+        thinnest, densest = (model.mapped_bytes(trial, round(trial * self._density(levels[i]))) for i in (0, -1))
+        measured, growth = self._usage(levels[-1]).memory, 1.0
+        if settings.compact:  # lists that are built in memory take more than their contents
+            growth = min(max((measured - self._usage(levels[0]).memory) / max(densest - thinnest, 1), 1), _MOST_SLACK)
         wanted = model.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
-        return self.usage.memory + wanted - measured
+        return round(measured + growth * (wanted - densest))
 
     def index_ms(self, settings: Settings) -> float:
         """CPU time for one picture, from its file to its record."""
@@ -99,21 +111,37 @@ class Speed:
                 read_file(recipe, path)
             return 1000 * (time.process_time() - started) / len(paths)
 
-    @functools.cached_property
-    def usage(self) -> Usage:
-        self._times(Effort())  # compiles
-        return measure_usage(self._trial(self._sizes[-1], self._levels[-1]).folder, self._timed)
+    def _levels(self, settings: Settings) -> list[Settings]:
+        """The settings of the trial indexes that stand for these, from the fewest features up."""
+        loosest = replace(self._pool.query_recipe(settings).settings, compact=settings.compact)
+        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
+        return [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
 
-    def _time_trials(self, effort: Effort) -> list[list[float]]:
-        return [
-            [warm_query_ms(Searcher(self._trial(size, level)), self._timed, effort) for level in self._levels]
-            for size in self._sizes
-        ]
+    def _interpolated(self, settings: Settings, measure: Callable[[int, Settings], float]) -> float:
+        levels, density = self._levels(settings), self._storage.size(settings)[0] / self._storage.pictures
+        rows = (np.maximum.accumulate([measure(size, level) for level in levels]) for size in self._sizes)
+        times = [np.interp(density, list(map(self._density, levels)), row) for row in rows]
+        growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
+        return float(times[-1] + growth * (self._storage.pictures - self._sizes[-1]))
+
+    def _time_queries(self, size: int, level: Settings, effort: Effort) -> float:
+        with contextlib.closing(self._trial(size, level)) as store:  # which frees its segments
+            return warm_query_ms(Searcher(store), self._timed, effort)
+
+    def _time_opening(self, size: int, level: Settings) -> float:
+        with contextlib.closing(self._trial(size, level)) as store:
+            started = time.process_time()
+            store.postings.snapshot()
+            return 1000 * (time.process_time() - started)
+
+    def _measure_usage(self, level: Settings) -> Usage:
+        self._query_ms(self._sizes[-1], level, Effort())  # compiles
+        return measure_usage(self._trial(self._sizes[-1], level).folder, self._timed)
 
     def _build_trial(self, size: int, settings: Settings) -> Store:
         records = self._pool.records(settings)
         padded = itertools.chain(records[:size], stand_ins(records, max(0, size - len(records))))
-        return index_of(padded, self._pool.recipe(settings), self._scratch / f"{size}-{settings.max_features}")
+        return index_of(padded, self._pool.recipe(settings), Path(tempfile.mkdtemp(dir=self._scratch)))
 
 
 def index_of(records: Iterable[Record], recipe: Recipe, folder: Path) -> Store:

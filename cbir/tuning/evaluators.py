@@ -1,14 +1,16 @@
 """Ways to score a setting, from whatever the user has: groups, classes, an object model, or nothing."""
 
 import collections
+import functools
+import os
 import random
 import re
 import unicodedata
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,15 +18,17 @@ from cbir.classify.objects import ObjectModel
 from cbir.core.errors import CbirError
 from cbir.core.interface import option
 from cbir.core.settings import Effort, Settings
-from cbir.describe.extraction import Query, extract_query
+from cbir.describe.query import Query, query_passes
 from cbir.describe.recipe import Recipe
 from cbir.indexing.learning import folder_labels
-from cbir.media.images import load_picture
+from cbir.media.images import Source, load_picture
 from cbir.media.tables import read_table
-from cbir.tuning.distortions import distorted
+from cbir.tuning.distortions import second_shot
 from cbir.tuning.metrics import Accuracy, average_precision, ns_score, precision_at
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
+
+VERIFIED = "verified"
 
 _TRUTHS = {"1": True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTHS |= dict.fromkeys(("", "0", "false", "no", "n"), False)
@@ -36,6 +40,8 @@ class Score:
     units: np.ndarray
     """Independent scores whose mean is to be maximised, in the same order for every setting."""
     false_positives: Accuracy | None = None
+    verified: Accuracy | None = None
+    """The share of queries whose first result, other than the query itself, is right and verified."""
 
 
 class Evaluator(Protocol):
@@ -94,31 +100,37 @@ def shuffled(text: str) -> float:
     return random.Random(zlib.crc32(text.encode(errors="surrogatepass"))).random()
 
 
+class _Found(NamedTuple):
+    query: str
+    """Its path, or that of the picture that it is a shot of."""
+    slots: np.ndarray
+    is_verified: np.ndarray
+
+
 class _Searches:
-    """Runs the same queries under each setting. They are extracted once for each effort."""
+    """Runs the same queries under each setting. They are extracted once for each kind of sampling and each effort."""
 
-    def __init__(self, pool: Pool, paths: Sequence[str], reader: BatchReader, copies: int = 0) -> None:
-        self._pool, self._paths, self._reader, self._copies = pool, paths, reader, copies
-        self._slots = {path: slot for slot, path in enumerate(pool.paths)}
-        self._queries: dict[Effort, list[tuple[int, Query]]] = {}
+    def __init__(self, pool: Pool, paths: Sequence[str], reader: BatchReader, shots: int = 0) -> None:
+        self._pool, self._paths, self._reader, self._shots = pool, paths, reader, shots
+        self._queries = functools.lru_cache(maxsize=2)(self._extract)
 
-    def run(self, settings: Settings, effort: Effort, top: int) -> list[tuple[int, np.ndarray]]:
-        """For each query, its own picture's slot and the ranked slots."""
-        if effort not in self._queries:
-            job = partial(_queries, self._pool.recipes[0], effort, self._copies)
-            read = self._reader.results(job, self._paths, "Preparing queries")
-            self._queries[effort] = [(self._slots[path], query) for path, queries in read for query in queries]
-        ranker = self._pool.ranker(settings)
-        return [(slot, ranker.slots(query, top, effort.shortlist)) for slot, query in self._queries[effort]]
+    def run(self, settings: Settings, effort: Effort, top: int) -> list[_Found]:
+        queries, ranker = self._queries(self._pool.query_recipe(settings), effort), self._pool.ranker(settings)
+        return [_Found(path, *ranker.slots(passes, top, effort.shortlist)) for path, passes in queries]
+
+    def _extract(self, recipe: Recipe, effort: Effort) -> list[tuple[str, list[Query]]]:
+        read = self._reader.results(partial(_queries, recipe, effort, self._shots), self._paths, "Preparing queries")
+        return [(path, passes) for path, queries in read for passes in queries]
 
 
-def _queries(recipe: Recipe, effort: Effort, copies: int, path: str) -> list[Query]:
-    if not copies:
-        return [extract_query(load_picture(path, effort.picture_size), recipe, effort)]
-    picture = load_picture(path)
-    generator = np.random.default_rng(zlib.crc32(picture.pixels[::16, ::16].tobytes()))
-    shots = (distorted(picture, generator).pixels for _ in range(copies))
-    return [extract_query(load_picture(shot, effort.picture_size), recipe, effort) for shot in shots]
+def _queries(recipe: Recipe, effort: Effort, shots: int, path: str) -> list[list[Query]]:
+    """The passes of the picture itself, or those of so many simulated shots of it."""
+    sources: list[Source] = [path]
+    if shots:
+        pixels = load_picture(path).pixels
+        generator = np.random.default_rng(zlib.crc32(pixels[::16, ::16].tobytes()))
+        sources = [second_shot(pixels, generator).pixels for _ in range(shots)]
+    return [list(query_passes(load_picture(source, effort.picture_size), recipe, effort)) for source in sources]
 
 
 def _mean_by(name: str, keys: Sequence[object], scores: Sequence[float]) -> Score:
@@ -134,13 +146,18 @@ def _ratio(name: str, sums: np.ndarray, counts: np.ndarray) -> Score:
 
 
 class Labelled:
+    """A query need not be indexed, as long as a picture of its group is."""
+
     def __init__(self, pool: Pool, labels: Labels, queries: int, reader: BatchReader) -> None:
+        self._labels, self._slots = labels, {path: slot for slot, path in enumerate(pool.paths)}
         self._group = np.array([labels.group.get(path, "") for path in pool.paths])
         self._sizes, self._kind = collections.Counter(self._group), labels.kind
-        askable = [p for p in pool.paths if p in labels.queries and self._sizes[labels.group[p]] > 1]
+        # N-S counts the query itself among the four.
+        present = (p for p in labels.queries if p in self._slots or (labels.kind == "mAP" and os.path.isfile(p)))
+        askable = sorted(filter(self._others, present))
         if not askable:
             raise CbirError("no query has another indexed picture in its group: index the labelled pictures first")
-        self._depth = min(10, min(self._sizes[labels.group[path]] for path in askable) - 1)
+        self._depth = min(10, *map(self._others, askable))
         # One from every group before a second from any.
         turns: collections.Counter[str] = collections.Counter()
         turn = {}
@@ -153,36 +170,50 @@ class Labelled:
 
     def score(self, settings: Settings, effort: Effort) -> Score:
         top = {"N-S": 4, "precision": self._depth + 1}.get(self._kind, len(self._group))
-        found = self._searches.run(settings, effort, top)
-        keys = [slot if self._kind == "precision" else self._group[slot] for slot, _ in found]
-        return _mean_by(self._name, keys, [self._score_one(slot, ranked) for slot, ranked in found])
+        if not (found := self._searches.run(settings, effort, top)):
+            raise CbirError("none of the labelled queries can be read as a picture: check the table's paths")
+        keys = [one.query if self._kind == "precision" else self._labels.group[one.query] for one in found]
+        scores, verified = zip(*map(self._score_one, found), strict=True)
+        return replace(_mean_by(self._name, keys, scores), verified=_mean_by(VERIFIED, keys, verified).accuracy)
 
-    def _score_one(self, slot: int, ranked: np.ndarray) -> float:
+    def _others(self, query: str) -> int:
+        """How many pictures it should find, besides itself."""
+        return self._sizes[self._labels.group[query]] - (query in self._slots)
+
+    def _score_one(self, found: _Found) -> tuple[float, bool]:
+        is_right = self._group[found.slots] == self._labels.group[found.query]
+        is_other = found.slots != self._slots.get(found.query, -1)
+        relevant = is_right[is_other]
+        is_verified = bool(relevant[0] and found.is_verified[is_other][0])
         if self._kind == "N-S":
-            return ns_score(self._group[ranked] == self._group[slot])
-        relevant = self._group[ranked[ranked != slot]] == self._group[slot]
+            return ns_score(is_right), is_verified
         if self._kind == "mAP":
-            return average_precision(relevant, self._sizes[self._group[slot]] - 1)
-        return precision_at(relevant, self._depth)
+            return average_precision(relevant, self._others(found.query)), is_verified
+        return precision_at(relevant, self._depth), is_verified
 
 
 class Proxy:
     NAME = "proxy recall"
-    _MOST_COPIES = 20
+    _MOST_SHOTS = 20
     is_sampled = True
 
     def __init__(self, pool: Pool, queries: int, reader: BatchReader) -> None:
         paths = sorted(pool.paths, key=shuffled)[:queries]
-        copies = min(self._MOST_COPIES, queries // len(paths))
-        self._searches = _Searches(pool, paths, reader, copies)
+        shots = min(self._MOST_SHOTS, queries // len(paths))
+        self._paths, self._searches = pool.paths, _Searches(pool, paths, reader, shots)
         self.description = (
-            f"a proxy, as there are no labels: {len(paths) * copies:,} cropped, tilted, blurred and relit copies "
-            "look for their sources"
+            f"a proxy, as there are no labels: {len(paths) * shots:,} simulated phone photos of the pictures, tilted "
+            "and among clutter, look for their sources"
         )
 
     def score(self, settings: Settings, effort: Effort) -> Score:
         found = self._searches.run(settings, effort, 1)
-        return _mean_by(self.NAME, [slot for slot, _ in found], [float(ranked[0] == slot) for slot, ranked in found])
+        sources = [one.query for one in found]
+        is_right = [self._paths[one.slots[0]] == one.query for one in found]
+        is_verified = [right and one.is_verified[0] for right, one in zip(is_right, found, strict=True)]
+        first, verified = _mean_by(self.NAME, sources, is_right), _mean_by(VERIFIED, sources, is_verified)
+        # In a small collection nearly any setting finds the source first, so verifying counts as much.
+        return Score(first.accuracy, (first.units + verified.units) / 2, verified=verified.accuracy)
 
 
 class ObjectVotes:

@@ -1,27 +1,26 @@
-"""A sample of pictures, extracted once at the loosest setting. Every stricter one is a mask over it."""
+"""A sample of pictures, extracted once at the loosest setting. Every stricter one is a part of it."""
 
-import math
-import weakref
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from cbir.core.compact import coarsened
 from cbir.core.records import Record
 from cbir.core.settings import Settings
+from cbir.describe.descriptors import compact_levels
 from cbir.describe.extraction import extract_each, pruned, warm_up
 from cbir.describe.recipe import Recipe
 from cbir.describe.selection import survives
 from cbir.media.images import load_picture
 from cbir.search.ranking import Ranker
-from cbir.store.segment import Segment
-from cbir.store.snapshot import Hits, Snapshot
 from cbir.workers.batch import BatchReader
 
 
 class Pool:
-    """`recipes` are the loosest of each combination of measure and sampler that will be asked for."""
+    """`recipes` are the loosest of each measure and sampler that will be asked for, in the standard form."""
 
     def __init__(self, paths: Sequence[str], recipes: Sequence[Recipe], reader: BatchReader) -> None:
         for recipe in recipes:
@@ -29,36 +28,34 @@ class Pool:
         found = dict(reader.results(partial(_extract, recipes), paths, "Extracting"))
         self.paths, self.recipes = list(found), recipes
         self._records = [[records[i] for records in found.values()] for i in range(len(recipes))]
-        self._searched: tuple[int, _CachingSnapshot] | None = None
+        self._compact_records = functools.cache(self._coarsen)
 
     def recipe(self, settings: Settings) -> Recipe:
         return replace(self.recipes[self._variant(settings)], settings=settings)
 
+    def query_recipe(self, settings: Settings) -> Recipe:
+        """Settings whose queries are made alike share one, so that those are extracted and timed only once."""
+        is_learnt = settings.sampling == "learnt"
+        return next(recipe for recipe in self.recipes if (recipe.settings.sampling == "learnt") == is_learnt)
+
     def records(self, settings: Settings) -> list[Record]:
-        return [pruned(record, settings) for record in self._records[self._variant(settings)]]
+        variant = self._variant(settings)
+        loosest = self._compact_records(variant) if settings.compact else self._records[variant]
+        return [pruned(record, settings) for record in loosest]
 
     def mean_features(self, settings: Settings) -> float:
-        return np.count_nonzero(self._kept(settings)) / len(self.paths)
-
-    def ranker(self, settings: Settings) -> Ranker:
-        """It ranks as an index with these settings would. A query's hits are searched for only once."""
-        variant = self._variant(settings)
-        records = self._records[variant]
-        if self._searched is None or self._searched[0] != variant:
-            self._searched = (
-                variant,
-                _CachingSnapshot(Snapshot.of(records, len(self.recipes[variant].vocabulary)).segments),
-            )
-        return Ranker(
-            _PrunedSnapshot(self._searched[1], self._kept(settings)),
-            self.recipes[variant],
-            lambda slots: {slot: pruned(records[slot], settings) for slot in slots},
-        )
-
-    def _kept(self, settings: Settings) -> np.ndarray:
         records = self._records[self._variant(settings)]
         ranks = np.concatenate([record.ranks for record in records])
-        return survives(ranks, np.concatenate([record.features["saliency"] for record in records]), settings)
+        kept = survives(ranks, np.concatenate([record.features["saliency"] for record in records]), settings)
+        return np.count_nonzero(kept) / len(self.paths)
+
+    def ranker(self, settings: Settings) -> Ranker:
+        """It ranks as an index with these settings would."""
+        return Ranker.of(self.records(settings), self.recipe(settings))
+
+    def _coarsen(self, variant: int) -> list[Record]:
+        levels = compact_levels(self.recipes[variant].descriptors)
+        return [coarsened(record, levels) for record in self._records[variant]]
 
     def _variant(self, settings: Settings) -> int:
         return next(i for i, recipe in enumerate(self.recipes) if settings.keeps_subset_of(recipe.settings))
@@ -66,33 +63,3 @@ class Pool:
 
 def _extract(recipes: Sequence[Recipe], path: str) -> list[Record]:
     return extract_each(load_picture(path), recipes)
-
-
-class _CachingSnapshot(Snapshot):
-    """Keeps the hits of each array of words for as long as that array lives."""
-
-    def __init__(self, segments: Sequence[Segment]) -> None:
-        super().__init__(segments)
-        self._hits: dict[int, Hits] = {}
-
-    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
-        key = id(words)
-        if key not in self._hits:
-            self._hits[key] = super().search(words, signatures, radius, most_hits)
-            weakref.finalize(words, self._hits.pop, key)
-        return self._hits[key]
-
-
-class _PrunedSnapshot(Snapshot):
-    """A snapshot as it would be with only some of its features."""
-
-    def __init__(self, whole: Snapshot, kept: np.ndarray) -> None:
-        super().__init__(whole.segments)
-        self._whole, self._kept = whole, kept
-        bounds = np.concatenate([[0], whole.feature_counts.cumsum()])
-        self._starts = bounds[:-1]
-        self.feature_counts = np.diff(np.concatenate([[0], kept.cumsum()])[bounds])
-
-    def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
-        hits = self._whole.search(words, signatures, radius, most_hits)
-        return hits.subset(self._kept[self._starts[hits.slot] + hits.number])

@@ -28,7 +28,7 @@ from cbir.workers.threads import one_thread
 
 @dataclass(frozen=True)
 class Evidence:
-    """Where accuracy comes from. With nothing given, from distorted copies of the pictures themselves."""
+    """Where accuracy comes from. With nothing given, from simulated photos of the pictures themselves."""
 
     groups: PathName | None = None
     classes: bool = False
@@ -64,13 +64,21 @@ class Trial:
     query_ms: float | None = None
     index_ms: float | None = None
     memory: int | None = None
+    verified: Accuracy | None = None
+    """The share of queries whose first result is right and verified."""
 
     def to_dict(self) -> dict[str, Any]:
-        chosen = {key: getattr(self.settings, key) for key in ("saliency", "sampling", "threshold", "max_features")}
+        varied = "saliency", "sampling", "threshold", "max_features", "compact"
+        chosen = {key: getattr(self.settings, key) for key in varied}
         flat = chosen | {"features": self.features, "bytes": self.bytes, "accuracy": None}
         if self.accuracy:
             flat |= {"accuracy": round(self.accuracy.value, 4), "accuracy_name": self.accuracy.name}
             flat |= {"standard_error": round(self.accuracy.standard_error, 4)}
+        if self.verified:
+            flat |= {
+                "verified": round(self.verified.value, 4),
+                "verified_error": round(self.verified.standard_error, 4),
+            }
         if self.false_positives:
             flat |= {"false_positives": round(self.false_positives.value, 4)}
             flat |= {"false_positives_error": round(self.false_positives.standard_error, 4)}
@@ -90,7 +98,9 @@ class Study:
 
     def trial(self, settings: Settings, effort: Effort, score: Score | None = None) -> Trial:
         sized = Trial(settings, effort, *self.storage.size(settings))
-        return replace(sized, accuracy=score.accuracy, false_positives=score.false_positives) if score else sized
+        if score is None:
+            return sized
+        return replace(sized, accuracy=score.accuracy, false_positives=score.false_positives, verified=score.verified)
 
 
 def stored_recipe(store: Store) -> Recipe:
@@ -108,7 +118,7 @@ def open_study(
     images: int | None = None,
     as_copy: bool = False,
 ) -> Iterator[Study]:
-    """`loosest` has the loosest settings for each measure and sampler. Queries are extracted with the first."""
+    """`loosest` has the loosest settings for each measure and sampler."""
     stored = stored_recipe(store)
     entries = store.catalogue.entries()
     everything = [entry.path for entry in entries]
@@ -144,7 +154,7 @@ def _recipes(stored: Recipe, loosest: Sequence[Settings], paths: Sequence[str], 
         if settings.saliency not in statistics:
             learnt = learn_recipe(replace(settings, vocabulary="shipped"), paths, reader)
             statistics[settings.saliency] = learnt.statistics
-    return [Recipe(settings, stored.vocabulary, statistics[settings.saliency]) for settings in loosest]
+    return [Recipe(replace(each, compact=False), stored.vocabulary, statistics[each.saliency]) for each in loosest]
 
 
 def _evaluator(evidence: Evidence, labels: Labels | None, pool: Pool, reader: BatchReader) -> Evaluator:

@@ -1,13 +1,14 @@
 """Accuracy, storage and time at each threshold, beside uniform random selection at equal bytes."""
 
 import bisect
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cbir.core.errors import CbirError, UsageError
 from cbir.core.progress import tracked
-from cbir.core.settings import Settings
+from cbir.core.settings import LEARNT_FEATURES, Settings
 from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import get_measure
 from cbir.store.folder import Store
@@ -16,6 +17,7 @@ from cbir.workers.batch import BatchReader
 
 THRESHOLDS = tuple(step / 10 for step in range(10))
 _MOST_ROWS = 2000
+_HALVINGS = 5
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class SweepRow:
 
     def to_dict(self) -> dict[str, Any]:
         baseline = self.uniform.to_dict()
-        keys = ("max_features", "bytes", "accuracy", "standard_error", "false_positives")
+        keys = ("max_features", "bytes", "accuracy", "standard_error", "verified", "false_positives")
         return self.trial.to_dict() | {f"uniform_{key}": baseline[key] for key in keys if key in baseline}
 
 
@@ -37,10 +39,13 @@ class Sweep:
     estimated: list[str]
     """The fields that come from a sample or a model, and not from the whole index."""
     notes: list[str]
+    curves: dict[str, list[Trial]] = field(default_factory=dict)
+    """If asked for: learnt, weighted and uniform selection, each at the index's cap and at halves of it."""
 
     def to_dict(self) -> dict[str, Any]:
         rows = [row.to_dict() for row in self.rows]
-        return {"rows": rows, "images": self.images, "estimated": self.estimated, "notes": self.notes}
+        curves = {name: [trial.to_dict() for trial in trials] for name, trials in self.curves.items()}
+        return {"rows": rows, "curves": curves, "images": self.images, "estimated": self.estimated, "notes": self.notes}
 
 
 def sweep(
@@ -51,6 +56,7 @@ def sweep(
     samplers: Sequence[str],
     evidence: Evidence,
     reader: BatchReader,
+    with_curves: bool,
 ) -> Sweep:
     """Every combination. An empty list stands for the index's own value."""
     stored = stored_recipe(store).settings
@@ -71,24 +77,30 @@ def sweep(
         for threshold in sorted(set(thresholds or THRESHOLDS))
     ]
     uniform = _with_measure(replace(loosest, sampling="weighted"), "uniform", is_named=True)
-    with open_study(store, list(dict.fromkeys([*variants, uniform])), evidence, reader) as study:
+    selections = _selections(variants[0], uniform) if with_curves else {}
+    with open_study(store, list(dict.fromkeys([*variants, uniform, *selections.values()])), evidence, reader) as study:
         speed, evaluator = study.speed, study.evaluator
         if not (speed and evaluator):
             raise CbirError("a sweep reads the pictures, and they are offline: connect their drive")
+
+        @functools.cache
+        def scored(settings: Settings) -> Trial:
+            return study.trial(settings, effort, evaluator.score(settings, effort))
+
         trials = [
-            replace(
-                study.trial(settings, effort, evaluator.score(settings, effort)),
-                query_ms=speed.query_ms(settings, effort),
-                index_ms=speed.index_ms(settings),
-            )
+            replace(scored(settings), query_ms=speed.query_ms(settings, effort), index_ms=speed.index_ms(settings))
             for settings in tracked(grid, len(grid), "Measuring", reader.progress)
         ]
         equals = [_with_as_many_features(study, uniform, trial.settings) for trial in trials]
-        baselines = {
-            settings: study.trial(settings, effort, evaluator.score(settings, effort))
-            for settings in tracked(dict.fromkeys(equals), len(set(equals)), "Measuring uniform", reader.progress)
+        baselines = list(map(scored, tracked(equals, len(equals), "Measuring uniform", reader.progress)))
+        highest = loosest.max_features or study.storage.most_features()
+        curves = {
+            name: [
+                scored(replace(settings, max_features=highest >> step)) for step in range(_HALVINGS) if highest >> step
+            ]
+            for name, settings in tracked(selections.items(), len(selections), "Comparing samplers", reader.progress)
         }
-    rows = [SweepRow(trial, baselines[settings]) for trial, settings in zip(trials, equals, strict=True)]
+    rows = [SweepRow(*pair) for pair in zip(trials, baselines, strict=True)]
     is_sample = len(study.pool.paths) < study.storage.pictures
     estimated = ["bytes", "query_ms", "index_ms"]
     if is_sample:
@@ -96,7 +108,12 @@ def sweep(
     if is_sample or evaluator.is_sampled:
         estimated.append("accuracy")
     note = "~ marks an estimate. Times are CPU time on one core of this machine, from a sample of the pictures."
-    return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note])
+    return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note], curves)
+
+
+def _selections(own: Settings, uniform: Settings) -> dict[str, Settings]:
+    samplers = ["learnt", "weighted"] if own.features in LEARNT_FEATURES else ["weighted"]
+    return {name: replace(own, sampling=name) for name in samplers} | {"uniform": uniform}
 
 
 def _with_measure(settings: Settings, measure: str, is_named: bool) -> Settings:

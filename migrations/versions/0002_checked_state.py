@@ -1,10 +1,10 @@
-"""A checksum on each part of the state, named global descriptors, anchored exclusions, and files' change times."""
+"""A checked state, named global descriptors, anchored exclusions, change times, folders, and the compact form."""
 
 import json
 import zlib
 
 from alembic import op
-from sqlalchemy import Column, Integer, Text, text
+from sqlalchemy import Column, Integer, LargeBinary, Text, UniqueConstraint, text
 
 revision = "0002"
 down_revision = "0001"
@@ -12,8 +12,14 @@ down_revision = "0001"
 
 def upgrade() -> None:
     # A change time of 0 matches no file's, so the next scan notes the real ones.
-    for table in ("pictures", "skipped"):
-        op.add_column(table, Column("changed", Integer, nullable=False, server_default="0"))
+    op.add_column("skipped", Column("changed", Integer, nullable=False, server_default="0"))
+    _split_paths()
+    op.create_table(
+        "blocks",
+        Column("number", Integer, primary_key=True, autoincrement=False),
+        Column("checksum", Integer, nullable=False),
+        Column("data", LargeBinary, nullable=False),
+    )
 
     connection = op.get_bind()
     # The old column's type had SQLite store a bare number as a number.
@@ -35,6 +41,39 @@ def upgrade() -> None:
         )
 
 
+def _split_paths() -> None:
+    connection = op.get_bind()
+    last_id = connection.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = 'pictures'"))
+    kept = "bytes, modified, digest, width, height, feature_count"
+    old = connection.execute(text(f"SELECT path, id, {kept} FROM pictures ORDER BY id")).all()
+    op.drop_table("pictures")
+    folders = op.create_table(
+        "folders", Column("id", Integer, primary_key=True), Column("path", LargeBinary, nullable=False, unique=True)
+    )
+    op.create_table(
+        "pictures",
+        Column("id", Integer, primary_key=True),
+        Column("folder_id", Integer, nullable=False),
+        Column("name", LargeBinary, nullable=False),
+        *(Column(name, Integer, nullable=False) for name in ("bytes", "modified", "changed")),
+        Column("digest", LargeBinary, nullable=False),
+        *(Column(name, Integer, nullable=False) for name in ("width", "height", "feature_count")),
+        UniqueConstraint("folder_id", "name"),
+        sqlite_autoincrement=True,
+    )
+    if last_id is not None:
+        connection.execute(text("INSERT INTO sqlite_sequence VALUES ('pictures', :id)"), {"id": last_id})
+    numbers: dict[bytes, int] = {}
+    rows = []
+    for path, *rest in old:
+        cut = max(path.rfind(b"/"), path.rfind(b"\\")) + 1
+        rows.append((numbers.setdefault(path[:cut], len(numbers) + 1), path[cut:], *rest))
+    if rows:
+        op.bulk_insert(folders, [{"id": number, "path": path} for path, number in numbers.items()])
+        columns = f"folder_id, name, id, {kept}, changed"
+        connection.exec_driver_sql(f"INSERT INTO pictures ({columns}) VALUES ({'?, ' * 9}0)", rows)
+
+
 def _converted(old: dict) -> dict:
     scope, encoding = old.get("scope", {}), None
     if recipe := old.get("recipe"):
@@ -43,7 +82,8 @@ def _converted(old: dict) -> dict:
             "vocabulary": recipe["vocabulary"],
             "extractor": recipe["extractor"],
             "statistics": recipe["statistics"],
-            "descriptors": [["colour", 256, "1"], ["texture", 256, recipe["texture"]]],
+            "descriptors": [["colour", 256, "1", []], ["texture", 256, recipe["texture"], []]],
+            "is_compact": False,
         }
     return {
         "settings": old["settings"],

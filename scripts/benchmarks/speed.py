@@ -12,8 +12,9 @@ from PIL import Image
 
 import cbir
 from cbir.describe.descriptors import DEFAULT_DESCRIPTORS, describe_globally
-from cbir.describe.extraction import choose_features, extract_query, read_file
+from cbir.describe.extraction import choose_features, read_file
 from cbir.describe.features import sift
+from cbir.describe.query import query_passes
 from cbir.describe.saliency.gbvs import gbvs_map
 from cbir.media.files import file_digest
 from cbir.media.images import load_picture
@@ -48,7 +49,7 @@ def stages(index):
     features = np.mean([len(rows) for rows in descriptors])
     records = dict(index.store.catalogue.records())
     ranker = Ranker(view.snapshot, view.recipe, lambda slots: {s: records[view.snapshot.ids[s]] for s in slots})
-    queries = [extract_query(picture, view.recipe, view.state.effort) for picture in loaded]
+    queries = [list(query_passes(picture, view.recipe, view.state.effort)) for picture in loaded]
     pyramid = 640 * 480 * 4 * 6 * 4 / 3
     rows = [
         ("decode and hash", lambda p: (load_picture(p), file_digest(p)), paths, cpu_time(bare_decode, paths)),
@@ -62,7 +63,7 @@ def stages(index):
             chosen,
             traffic(1.5e6),
         ),
-        ("query: features", lambda p: extract_query(p, view.recipe, view.state.effort), loaded, None),
+        ("query: features", lambda p: next(query_passes(p, view.recipe, view.state.effort)), loaded, None),
         ("query: search to verified ranks", lambda q: ranker.rank(q, 10, view.state.effort.shortlist), queries, None),
     ]
     table = [

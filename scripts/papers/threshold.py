@@ -25,7 +25,7 @@ from scripts.common import cpu_time, print_markdown
 from scripts.papers.running import parser_for, run, save_figure, save_results, show_photo
 from scripts.splits import OBJECTS, object_split
 
-SETTINGS = Settings("surf", "gbvs", max_features=0, min_features=0)
+SETTINGS = Settings("surf", "gbvs", max_features=0, min_features=0, sampling="weighted")
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 _FEATURES_A_CLASS = 40_000  # a seeded sample, as liblinear holds 16 bytes for each feature and landmark

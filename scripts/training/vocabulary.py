@@ -34,7 +34,9 @@ def main():
     arguments = parser.parse_args()
 
     paths = sorted(str(path) for folder in arguments.folders for path in folder.rglob("*.jpg"))
-    settings = Settings(features=arguments.features, saliency="uniform", max_features=arguments.per_picture)
+    settings = Settings(
+        features=arguments.features, saliency="uniform", sampling="weighted", max_features=arguments.per_picture
+    )
     job = partial(sample_descriptors, settings)
     job(paths[0])
     descriptors = np.concatenate(

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 import cbir
+from cbir.describe.query import query_passes
 from cbir.search import lookup
 from cbir.store.snapshot import Snapshot
 from tests.support import DATA, names, needs_shared_data, paint, painting
@@ -118,14 +119,13 @@ def test_a_sky_without_keypoints_is_found_by_its_copy(tmp_path):
 
 
 def test_bof_is_the_tfidf_cosine(photos, photo_index):
-    from cbir.describe.extraction import extract_query
     from cbir.media.images import load_picture
 
     bags = {
         id_: collections.Counter(record.features["word"].tolist())
         for id_, record in photo_index.store.catalogue.records()
     }
-    query = extract_query(load_picture(photos / "coins.png"), photo_index.searcher.view().recipe, cbir.Effort())
+    *_, query = query_passes(load_picture(photos / "coins.png"), photo_index.searcher.view().recipe, cbir.Effort())
     holders = collections.Counter(word for bag in bags.values() for word in bag)
 
     def vector(bag):

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from cbir.describe.extraction import QueryFeatures
+from cbir.describe.query import QueryFeatures
 from cbir.search.fusion import cosines, global_similarity
 from cbir.search.lookup import budgeted_search
 from cbir.search.votes import cast_votes

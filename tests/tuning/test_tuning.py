@@ -14,7 +14,7 @@ from PIL import Image
 import cbir
 from cbir.core.budget import Budget
 from cbir.core.units import format_size, parse_size
-from cbir.describe.extraction import extract_query
+from cbir.describe.query import query_passes
 from cbir.indexing import retune
 from cbir.media.images import load_picture
 from cbir.tuning import costs, metrics
@@ -124,12 +124,11 @@ def test_a_copy_is_written_while_another_process_holds_the_index(index, plan, tm
         assert index.tuner.apply(plan, output=tmp_path / "copy").images == 24
 
 
-def test_masked_hits_rank_as_a_real_index_does(index, original, tmp_path):
-    recipe, settings = index.searcher.view().recipe, cbir.Settings(threshold=0.4, max_features=200)
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_pool_ranks_as_a_real_index_does(index, original, tmp_path, compact):
+    recipe, settings = index.searcher.view().recipe, cbir.Settings(threshold=0.45, max_features=200, compact=compact)
     pool = Pool([entry.path for entry in index.pictures()], [recipe], BatchReader())
-    query = extract_query(load_picture(painting(2)), recipe, cbir.Effort())
-    pool.ranker(recipe.settings).rank(query, 10, 32)  # so that the hits below are remembered ones
-    masked = pool.ranker(settings).rank(query, 10, 32)
+    masked = pool.ranker(settings).rank(query_passes(load_picture(painting(2)), recipe, cbir.Effort()), 10, 32)
     real = afresh(settings, original, tmp_path / "fresh").query(painting(2))
     assert [pool.paths[item.slot] for item in masked] == [result.path for result in real]
     assert [item.score for item in masked] == pytest.approx([result.score for result in real], abs=1e-5)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cbir.core.compact import Levels
 from cbir.core.records import GlobalDescriptors
 from cbir.describe.descriptors import colour, texture
 from cbir.describe.descriptors.base import GlobalDescriptor, Scene, thumbnail_of
@@ -20,3 +21,7 @@ def describe_globally(pixels: np.ndarray, saliency: np.ndarray, names: Iterable[
 
 def _as_bytes(vector: np.ndarray) -> np.ndarray:
     return np.rint(vector * 127 / np.abs(vector).max().clip(1e-12)).astype(np.int8)
+
+
+def compact_levels(names: Iterable[str]) -> Levels:
+    return {name: (DESCRIPTORS[name].dimensions, DESCRIPTORS[name].levels) for name in names}

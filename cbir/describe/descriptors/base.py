@@ -35,6 +35,8 @@ class GlobalDescriptor:
     """Cosines → factors on a picture's score: 1 for the same picture, falling steeply towards 0."""
     version: Callable[[], str]
     """Changes with the vectors' meaning, so that an index made with another version is refused."""
+    levels: tuple[int, ...] = (-32, 32)
+    """The 2, 4 or 16 values, in rising order, that the compact form rounds its bytes to. By default, their signs."""
 
 
 def thumbnail_of(pixels: np.ndarray) -> np.ndarray:

@@ -14,8 +14,9 @@ _BLACK_LEVEL = 5  # added to each channel's mean, so that a black picture gets n
 _WHITE_BALANCE_POWER, _EXPOSURE_POWER = 0.25, 0.5  # how much of each is undone
 _SALIENCY_POWER, _LEAST_WEIGHT = 1.5, 0.005
 _COUNT_POWER = 0.4  # keeps one large area from ruling the histogram
-_POWER = 4.0  # how steeply similarity falls with the cosine
+_POWER = 5.0  # how steeply similarity falls with the cosine
 _COSINE_FLOOR = 0.02  # a grey copy shares no colour, and must still be found by its features
+_LEVELS = (3, 25, 55, 99)  # the four that lose the least of photos' bins, by k-means
 
 f32 = np.float32
 
@@ -54,4 +55,4 @@ def _similarity(cosines: np.ndarray) -> np.ndarray:
     return ((cosines + f32(_COSINE_FLOOR)) / f32(1 + _COSINE_FLOOR)) ** f32(_POWER)
 
 
-DESCRIPTOR = GlobalDescriptor(_describe, math.prod(_COLOUR_BINS), _similarity, version=lambda: "1")
+DESCRIPTOR = GlobalDescriptor(_describe, math.prod(_COLOUR_BINS), _similarity, version=lambda: "1", levels=_LEVELS)

@@ -19,7 +19,7 @@ _DIMENSIONS = 256
 _CELL = 4  # pixels a side; a patch is 2 × 2 cells
 _PATCH_VALUES = 37  # 32 gradient sums, 3 colours, height in the picture, contrast
 _WORDS = 64
-_GAIN = 4.0  # how steeply similarity falls with the cosine
+_GAIN = 5.0  # how steeply similarity falls with the cosine
 _TRAINING_STRIDE = 97  # one patch in so many trains the words; a prime, so that it favours no column
 _NOISE_ENERGY = 320  # added to a patch's gradient energy, which keeps the noise of flat patches small
 

@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 _MOST_ENLARGEMENT = 3.0
+_DARK = 50  # a mean grey level
+_LEAST_CONTRAST_UNIT = 1 / 3  # below this, JPEG noise would pass for keypoints
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Detection:
     """n, float32: the detector's response."""
     describe: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     """Row numbers → their descriptors (rows × dimensions, float32) and angles (radians, x towards y)."""
+    shape: np.ndarray | None = None
+    """n × 3, of the response's peak: its roundness from 0 to 1, and its sharpness across the picture and in scale."""
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -50,3 +54,8 @@ def enlarged_grey(pixels: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray
     if zoom > 1.1:
         grey = cv2.resize(grey, (round(width * zoom), round(height * zoom)), interpolation=cv2.INTER_CUBIC)
     return grey, np.array([grey.shape[1] / width, grey.shape[0] / height], np.float32)
+
+
+def contrast_unit(grey: np.ndarray) -> float:
+    """What a grey level is worth: 1, but less in a dark picture, where even a clear corner spans only a few."""
+    return min(1.0, max(cv2.mean(grey[::8, ::8])[0] / _DARK, _LEAST_CONTRAST_UNIT))

@@ -19,6 +19,8 @@ _MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
 _MAX_EDGE_RATIO = 10.0  # of the principal curvatures, as in Lowe's paper
 _PIXELS_AN_EXTREMUM = 16  # sizes the output; no real picture has extrema so dense
 
+COLUMNS = 7  # of an extremum
+
 f32 = np.float32
 
 
@@ -94,17 +96,19 @@ def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, lines: n
                 )  # fmt: skip
 
 
-def find_extrema(levels: np.ndarray) -> np.ndarray:
-    """Rows of x, y, fractional level and contrast."""
+def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
+    """Rows of x, y, fractional level, contrast and `Detection.shape`. The least contrast is counted in the `unit`."""
     _, height, width = levels.shape
-    points = np.empty((height * width // _PIXELS_AN_EXTREMUM, 4), f32)
+    points = np.empty((height * width // _PIXELS_AN_EXTREMUM, COLUMNS), f32)
     differences = np.zeros((3, _LEVELS - 1, width), f32)
     flags = np.zeros(width + 8 - width % 8, np.uint8)
-    return points[: _scan(levels, differences, flags, flags.view(np.uint64), points)]
+    return points[: _scan(levels, f32(_MIN_CONTRAST * unit), differences, flags, flags.view(np.uint64), points)]
 
 
 @kernel
-def _scan(levels: np.ndarray, ring: np.ndarray, flags: np.ndarray, words: np.ndarray, out: np.ndarray) -> int:
+def _scan(
+    levels: np.ndarray, least: f32, ring: np.ndarray, flags: np.ndarray, words: np.ndarray, out: np.ndarray
+) -> int:
     """Find extrema row by row. `ring` holds the last three rows of differences, so they stay in cache."""
     _, height, width = levels.shape
     count = 0
@@ -123,7 +127,7 @@ def _scan(levels: np.ndarray, ring: np.ndarray, flags: np.ndarray, words: np.nda
                 sign = f32(1) if value > 0 else f32(-1)
                 value *= sign
                 flags[x] = (
-                    (value > f32(_MIN_CONTRAST))
+                    (value > least)
                     & (value > sign * here[level, x - 1])
                     & (value >= sign * here[level, x + 1])
                     & (value > sign * above[level, x - 1])
@@ -167,6 +171,8 @@ def _refine(above: np.ndarray, here: np.ndarray, below: np.ndarray, s: int, y: i
         return 0
     out[0] = x + shift_x
     out[1] = y + shift_y
-    out[2] = s - (here[s + 1, x] - here[s - 1, x]) / (2 * (here[s + 1, x] + here[s - 1, x] - 2 * value))
+    dss = here[s + 1, x] + here[s - 1, x] - 2 * value
+    out[2] = s - (here[s + 1, x] - here[s - 1, x]) / (2 * dss)
     out[3] = abs(value)
+    out[4], out[5], out[6] = 4 * determinant / (dxx + dyy) ** 2, -(dxx + dyy) / value, -dss / value
     return 1

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from cbir.describe.features.base import Detection, Extractor, enlarged_grey
-from cbir.describe.features.scale_space import BASE_SIGMA, SCALES, build_pyramid, find_extrema
+from cbir.describe.features.base import Detection, Extractor, contrast_unit, enlarged_grey
+from cbir.describe.features.scale_space import BASE_SIGMA, COLUMNS, SCALES, build_pyramid, find_extrema
 from cbir.describe.kernels import helper, kernel
 
 _ANGLE_BINS = 36
@@ -45,16 +45,17 @@ _MIRRORED = np.arange(_DIMENSIONS).reshape(4, 4, 8)[::-1, :, -np.arange(8)].rave
 
 def detect(pixels: np.ndarray, size: int) -> Detection:
     grey, zoom = enlarged_grey(pixels, size)
-    octaves = build_pyramid(grey)
-    found = [find_extrema(levels) for levels in octaves]
+    octaves, unit = build_pyramid(grey), contrast_unit(grey)
+    found = [find_extrema(levels, unit) for levels in octaves]
     octave = np.repeat(np.arange(len(found)), [len(points) for points in found])
-    points = np.concatenate([np.empty((0, 4), f32), *found])
+    points = np.concatenate([np.empty((0, COLUMNS), f32), *found])
     spacing = np.exp2(octave, dtype=f32)
     return Detection(
         xy=(points[:, :2] * spacing[:, None] + f32(0.5)) / zoom,
         scale=BASE_SIGMA * np.exp2(points[:, 2] / SCALES) * spacing / zoom[0],
-        strength=points[:, 3],
+        strength=points[:, 3] / f32(unit),
         describe=functools.partial(_describe, octaves, octave, points),
+        shape=points[:, 4:],
     )
 
 

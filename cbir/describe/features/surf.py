@@ -18,6 +18,7 @@ _FIRST_STEP = 2  # pixels between samples; it doubles with each octave
 _SIGMA_A_LOBE = 0.4  # the 9 × 9 filter has lobes of 3, and stands for σ 1.2
 _DXY_WEIGHT = 0.9
 _MIN_RESPONSE = 4.0  # squared grey levels
+_COLUMNS = 7  # of a peak
 
 _ANGLE_RADIUS = 6  # σ
 _ANGLE_BINS, _WINDOW_BINS = 48, 8  # a window of π/3
@@ -50,12 +51,13 @@ _MIRROR_SIGNS = np.tile(np.array([1, -1, 1, 1], f32), 16)
 def detect(pixels: np.ndarray, size: int) -> Detection:
     grey, zoom = enlarged_grey(pixels, size)
     integral = cv2.integral(grey)  # sums may wrap around; their differences are still right
-    points = np.concatenate([np.empty((0, 4), f32), *_peaks_by_octave(integral)])
+    points = np.concatenate([np.empty((0, _COLUMNS), f32), *_peaks_by_octave(integral)])
     return Detection(
         xy=points[:, :2] / zoom,
         scale=points[:, 2] / zoom[0],
         strength=points[:, 3],
         describe=partial(_describe, integral, points),
+        shape=points[:, 4:],
     )
 
 
@@ -64,7 +66,7 @@ def mirror(descriptors: np.ndarray) -> np.ndarray:
 
 
 def _peaks_by_octave(integral: np.ndarray) -> list[np.ndarray]:
-    """Rows of x, y, σ and response."""
+    """Rows of x, y, σ, response and `Detection.shape`."""
     height, width = integral.shape[0] - 1, integral.shape[1] - 1
     found, bands, previous = [], np.empty((3, width + 1), np.int32), None
     for octave in range(_OCTAVES):
@@ -74,7 +76,7 @@ def _peaks_by_octave(integral: np.ndarray) -> list[np.ndarray]:
             layers[:2] = previous[1::2, ::2, ::2]
         for layer in range(0 if previous is None else 2, 4):
             _determinants(integral, lobes[layer], step, bands, layers[layer])
-        points = np.empty((layers[0].size // 4 + 1, 4), f32)
+        points = np.empty((layers[0].size // 4 + 1, _COLUMNS), f32)
         found.append(points[: _peaks(layers, lobes, step, height, width, points)])
         previous = layers
     return found
@@ -165,6 +167,7 @@ def _refine(layers: np.ndarray, s: int, y: int, x: int, lobes: np.ndarray, step:
     out[1] = (y + shift_y) * step + 0.5
     out[2] = _SIGMA_A_LOBE * (lobes[s] + shift * (lobes[1] - lobes[0]))
     out[3] = value
+    out[4], out[5], out[6] = 4 * determinant / (dxx + dyy) ** 2, -(dxx + dyy) / value, 2 - (finer + coarser) / value
     return 1
 
 

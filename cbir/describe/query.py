@@ -1,0 +1,106 @@
+"""A picture as a query. It costs no storage, so it has more features than a record, and several words for each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cbir.core.geometry import mirror_geometry
+from cbir.core.records import GlobalDescriptors
+from cbir.core.settings import Effort
+from cbir.describe.descriptors import describe_globally
+from cbir.describe.extraction import choose_features
+from cbir.describe.recipe import Recipe
+from cbir.media.images import Picture
+
+_WORDS_A_FEATURE, _WORDS_IN_SECOND_PASS, _WORDS_A_MIRRORED_FEATURE = 5, 10, 2
+_MIRRORED_SHARE, _FEWEST_MIRRORED = 0.4, 128
+_FIRST_PASS_SHARE, _FEWEST_IN_FIRST_PASS = 0.4, 256
+
+
+@dataclass(frozen=True, eq=False)
+class QueryFeatures:
+    """Query features, each with several words to look in: `words` and `signatures` are n × words."""
+
+    words: np.ndarray
+    signatures: np.ndarray
+    geometry: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> "QueryFeatures":
+        """Stored features as a query, with the one word that each has."""
+        return cls(
+            features["word"][:, None].astype(np.int64), features["signature"][:, None], features["geometry"].copy()
+        )
+
+    def __len__(self) -> int:
+        return len(self.geometry)
+
+    def subset(self, kept: np.ndarray | slice) -> "QueryFeatures":
+        return QueryFeatures(self.words[kept], self.signatures[kept], self.geometry[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    size: tuple[int, int]
+    """Width and height of the pixels that were described."""
+    features: QueryFeatures
+    mirrored: QueryFeatures | None
+    """The first of those features, as the mirrored picture would have them."""
+    descriptors: GlobalDescriptors
+    points: np.ndarray | None = None
+    """The features' descriptors in the vocabulary's space, for exhaustive matching. Only a last pass has them."""
+
+    def subset(self, kept: np.ndarray) -> "Query":
+        """The query with only these of its features."""
+        rows = np.arange(len(self.features))[kept]
+        mirrored = None if self.mirrored is None else self.mirrored.subset(rows[rows < len(self.mirrored)])
+        points = None if self.points is None else self.points[rows]
+        return replace(self, features=self.features.subset(rows), mirrored=mirrored, points=points)
+
+
+def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Query]:
+    """Ever fuller queries, each made only when it is asked for.
+
+    In learnt order, the first features find nearly all that the rest would. In any other there is one pass.
+    """
+    settings = recipe.query_settings(effort.features)
+    selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
+    size = picture.pixels.shape[1], picture.pixels.shape[0]
+    global_descriptors = describe_globally(picture.pixels, selection.candidates.gbvs, recipe.descriptors)
+
+    def query(descriptors: np.ndarray, geometry: np.ndarray, words: int, limit: int, is_last: bool) -> Query:
+        part = slice(max(math.ceil(_MIRRORED_SHARE * limit), _FEWEST_MIRRORED))
+        has_points = is_last and not recipe.extractor.dense
+        return Query(
+            size,
+            query_features(descriptors, geometry, recipe, words),
+            mirrored_features(descriptors[part], geometry[part], recipe),
+            global_descriptors,
+            recipe.vocabulary.project(descriptors).astype(np.float16) if has_points else None,
+        )
+
+    if settings.sampling != "learnt":
+        yield query(*selection.describe(), _WORDS_A_FEATURE, effort.features, is_last=True)
+        return
+    first = max(math.ceil(_FIRST_PASS_SHARE * effort.features), _FEWEST_IN_FIRST_PASS)
+    descriptors, geometry = best = selection.describe(slice(first))
+    yield query(descriptors, geometry, _WORDS_A_FEATURE, first, is_last=False)
+    descriptors, geometry = map(np.concatenate, zip(best, selection.describe(slice(first, None)), strict=True))
+    yield query(descriptors, geometry, _WORDS_IN_SECOND_PASS, effort.features, is_last=True)
+
+
+def query_features(
+    descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe, words: int = _WORDS_A_FEATURE
+) -> QueryFeatures:
+    return QueryFeatures(*recipe.vocabulary.encode(descriptors, words), geometry)
+
+
+def mirrored_features(descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe) -> QueryFeatures | None:
+    """As the mirrored picture would have them, if the extractor can tell."""
+    if mirror := recipe.extractor.mirror:
+        return QueryFeatures(
+            *recipe.vocabulary.encode(mirror(descriptors), _WORDS_A_MIRRORED_FEATURE), mirror_geometry(geometry)
+        )
+    return None
