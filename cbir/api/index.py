@@ -117,6 +117,7 @@ class Index:
         top: int = 10,
         box: Box | None = None,
         verified_only: bool = False,
+        min_confidence: float = 0.0,
         ranking: str | None = None,
         object: str | None = None,
         effort: Effort | None = None,
@@ -125,9 +126,11 @@ class Index:
 
         `box` is X1, Y1, X2, Y2 in pixels of the upright picture. `ranking` is "votes" or "bof"; the default
         is "votes", and "bof" for dense features. `object` names a model that picks the query's features.
-        `effort` overrides the index's own.
+        `effort` overrides the index's own. `min_confidence` leaves out the results whose `confidence` is lower.
         """
-        return self.searcher.query(image, self._request(top, box, verified_only, ranking, object, effort))
+        return self.searcher.query(
+            image, self._request(top, box, verified_only, ranking, object, effort, min_confidence)
+        )
 
     def query_many(
         self,
@@ -136,6 +139,7 @@ class Index:
         top: int = 10,
         box: Box | None = None,
         verified_only: bool = False,
+        min_confidence: float = 0.0,
         ranking: str | None = None,
         object: str | None = None,
         effort: Effort | None = None,
@@ -148,7 +152,9 @@ class Index:
         """
         named, reader = as_paths(paths), BatchReader(workers, progress)
         self.searcher.view()  # an empty index fails here, and not at the first answer
-        return self.searcher.query_many(named, self._request(top, box, verified_only, ranking, object, effort), reader)
+        return self.searcher.query_many(
+            named, self._request(top, box, verified_only, ranking, object, effort, min_confidence), reader
+        )
 
     def _request(
         self,
@@ -158,10 +164,12 @@ class Index:
         ranking: str | None,
         model: str | None,
         effort: Effort | None,
+        min_confidence: float,
     ) -> Request:
         from cbir.search.searcher import Request
 
-        return Request(top, box, verified_only, ranking, effort, None if model is None else self.objects.focus(model))
+        focus = None if model is None else self.objects.focus(model)
+        return Request(top, box, verified_only, ranking, effort, focus, min_confidence)
 
     def info(self) -> info.Info:
         return info.read_info(self.store)
@@ -207,6 +215,7 @@ class Index:
 
     @functools.cached_property
     def objects(self) -> Objects:
+        self._spare_memory()
         from cbir.api.objects import Objects
 
         return Objects(self.store, self.searcher)
@@ -219,15 +228,25 @@ class Index:
 
     @functools.cached_property
     def tuner(self) -> Tuner:
+        self._spare_memory()
         from cbir.api.tuner import Tuner
 
         return Tuner(self.store)
 
     @functools.cached_property
     def searcher(self) -> Searcher:
+        self._spare_memory()
         from cbir.search.searcher import Searcher
 
         return Searcher(self.store)
+
+    def _spare_memory(self) -> None:
+        """To be called before the heavy modules are imported."""
+        budget = self.store.catalogue.state().budget
+        if budget and budget.max_memory:
+            from cbir.describe.precompile import precompile
+
+            precompile()
 
     def __len__(self) -> int:
         return self.store.catalogue.totals()[0]

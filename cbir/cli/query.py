@@ -46,6 +46,9 @@ def query_command(
     verified_only: Annotated[
         bool, typer.Option("--verified-only", help="List only geometrically verified matches.")
     ] = False,
+    min_confidence: Annotated[
+        float, typer.Option(metavar="P", help="List only results that are right with at least this chance, 0 to 1.")
+    ] = 0.0,
     ranking: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="votes, or bof for plain tf-idf. [default: votes; bof for dense features]"),
@@ -70,7 +73,14 @@ def query_command(
 
         check_page(html)
     index, part, failed, sections = cbir.Index.open(folder), options.parse_box(box), False, []
-    request = {"top": top, "box": part, "verified_only": verified_only, "ranking": ranking, "object": object_name}
+    request: dict[str, Any] = {
+        "top": top,
+        "box": part,
+        "verified_only": verified_only,
+        "ranking": ranking,
+        "object": object_name,
+    }
+    request["min_confidence"] = min_confidence
     piped = _read_stdin() if _STDIN in images else b""
     with progress_bar() as progress:
         # On a terminal the answers show the progress themselves.
@@ -124,7 +134,7 @@ def _print_answer(answer: Answer, thumbnails: bool) -> None:
         if thumbnails:
             print_thumbnails([(f"{n} verified" if r.verified else str(n), r.path, r.region) for n, r in numbered])
         rows = [_row(number, result) for number, result in numbered]
-        print_table(("#", "Score", "Verified", "Size", "Region", "Picture"), rows, right=(0, 1, 3))
+        print_table(("#", "Score", "Confidence", "Verified", "Size", "Region", "Picture"), rows, right=(0, 1, 2, 4))
         say()
 
 
@@ -137,4 +147,5 @@ def _row(number: int, result: Result) -> tuple[object, ...]:
         xs, ys = zip(*result.region, strict=True)
         edges = max(min(xs), 0), max(min(ys), 0), min(max(xs), result.width), min(max(ys), result.height)
         region = ",".join(f"{edge:.0f}" for edge in edges)
-    return (number, f"{result.score:.3f}", verified, f"{result.width}x{result.height}", region, path_link(result.path))
+    scores, size = (f"{result.score:.3f}", f"{result.confidence:.3f}"), f"{result.width}x{result.height}"
+    return (number, *scores, verified, size, region, path_link(result.path))

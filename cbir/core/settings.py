@@ -92,7 +92,7 @@ class Effort:
 
     picture_size: int = PICTURE_SIZE
     features: int = 1000
-    """The most that a query uses. With learnt sampling it first tries the best two fifths of them."""
+    """The most that a query uses. With learnt sampling it first tries the best 30% of them."""
     shortlist: int = 32
     """How many of the best-ranked pictures are checked geometrically."""
 

@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from cbir.describe.precompile import ANNOUNCEMENT
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -63,7 +65,7 @@ def helper(function: Function) -> Function:
 
 @functools.cache
 def _announce_compilation() -> None:
-    logging.getLogger("cbir").info("Compiling for this processor. This takes a few seconds, once.")
+    logging.getLogger("cbir").info(ANNOUNCEMENT)
 
 
 @functools.cache

@@ -14,9 +14,10 @@ from cbir.describe.extraction import choose_features
 from cbir.describe.recipe import Recipe
 from cbir.media.images import Picture
 
-_WORDS_A_FEATURE, _WORDS_IN_SECOND_PASS, _WORDS_A_MIRRORED_FEATURE = 5, 10, 2
+WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
+_WORDS_IN_SECOND_PASS = 10  # only a sparse index looks up the further ones
 _MIRRORED_SHARE, _FEWEST_MIRRORED = 0.4, 128
-_FIRST_PASS_SHARE, _FEWEST_IN_FIRST_PASS = 0.4, 256
+_FIRST_PASS_SHARE, _FEWEST_IN_FIRST_PASS = 0.3, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +83,17 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
         )
 
     if settings.sampling != "learnt":
-        yield query(*selection.describe(), _WORDS_A_FEATURE, effort.features, is_last=True)
+        yield query(*selection.describe(), WORDS_A_FEATURE, effort.features, is_last=True)
         return
     first = max(math.ceil(_FIRST_PASS_SHARE * effort.features), _FEWEST_IN_FIRST_PASS)
     descriptors, geometry = best = selection.describe(slice(first))
-    yield query(descriptors, geometry, _WORDS_A_FEATURE, first, is_last=False)
+    yield query(descriptors, geometry, WORDS_A_FEATURE, first, is_last=False)
     descriptors, geometry = map(np.concatenate, zip(best, selection.describe(slice(first, None)), strict=True))
     yield query(descriptors, geometry, _WORDS_IN_SECOND_PASS, effort.features, is_last=True)
 
 
 def query_features(
-    descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe, words: int = _WORDS_A_FEATURE
+    descriptors: np.ndarray, geometry: np.ndarray, recipe: Recipe, words: int = WORDS_A_FEATURE
 ) -> QueryFeatures:
     return QueryFeatures(*recipe.vocabulary.encode(descriptors, words), geometry)
 

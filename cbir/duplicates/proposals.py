@@ -15,7 +15,7 @@ from cbir.describe.recipe import Recipe
 from cbir.duplicates import transforms
 from cbir.media.images import load_picture
 from cbir.search.lookup import budgeted_search
-from cbir.search.ranking import best_slots
+from cbir.search.scores import best_slots
 from cbir.search.searcher import Searcher
 from cbir.search.verification import Fit, verify
 from cbir.search.votes import cast_votes

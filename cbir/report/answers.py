@@ -28,7 +28,7 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None)
 
 
 def _card(result: Result) -> Card:
-    size = f"{result.width} × {result.height}"
+    details = f"confidence {result.confidence:.1%} · {result.width} × {result.height}"
     if not result.region:
-        return Card(result.path, "", result.score, [], size)
-    return Card(result.path, "", result.score, [result.region], f"{match_text(result)} · {size}", "Verified")
+        return Card(result.path, "", result.score, [], details)
+    return Card(result.path, "", result.score, [result.region], f"{match_text(result)} · {details}", "Verified")

@@ -1,7 +1,10 @@
 """Join the votes of local features with the similarity of global descriptors."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -10,7 +13,9 @@ from cbir.core.records import GlobalDescriptors
 from cbir.describe.descriptors import DESCRIPTORS
 from cbir.describe.kernels import kernel
 from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
-from cbir.store.snapshot import Snapshot
+
+if TYPE_CHECKING:  # `precompile` imports this module, and has to stay small
+    from cbir.store.snapshot import Snapshot
 
 _STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among more rivals each weighs less still
 _EXPANSION_WEIGHT = 0.5
@@ -26,11 +31,16 @@ def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarra
 
 
 def fuse(matches: Matches, similarity: np.ndarray, snapshot: Snapshot) -> np.ndarray:
-    """Votes count as a multiple of chance. So where a picture has no more, its global similarity alone ranks it."""
+    """Where a picture has no more votes than chance gives, its global similarity alone ranks it."""
+    return (votes_over_chance(matches, snapshot) * similarity).astype(np.float64)
+
+
+def votes_over_chance(matches: Matches, snapshot: Snapshot) -> np.ndarray:
+    """Each slot's votes as a multiple of chance, from 1 up."""
     features = min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES) * max(matches.query_features, 1)
     stray = min(_STRAY_WEIGHT, _median(matches.weight, 1.0)) / math.sqrt(features)
     chance = _median(matches.votes[snapshot.live], 0.0) + _STRAYS * stray
-    return ((matches.votes / chance + 1) * similarity).astype(np.float64)
+    return matches.votes / chance + 1
 
 
 def blend(own: np.ndarray, expansions: Sequence[np.ndarray]) -> np.ndarray:

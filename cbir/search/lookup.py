@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir.describe.query import QueryFeatures
+from cbir.describe.query import WORDS_A_FEATURE, QueryFeatures
 from cbir.store.snapshot import NO_WORD, Hits, Snapshot
 
 _RADIUS = 23
 """In bits, of a signature's 64."""
-WIDEST_RADIUS = 26
-"""For a small collection with few features a picture, most of which would otherwise get no vote at all."""
-_SPARSE_MEAN, _SPARSE_FEATURES = 200, 1_000_000
+# In a small collection with few features a picture, most pictures would get no vote at all. So it is searched with
+# all of the query's words, and further around them.
+_SPARSE_MEAN, _SPARSE_FEATURES, _SPARSE_RADIUS = 200, 1_000_000, 26
 _HITS_A_FEATURE = 300  # about twice what a photo gets in the largest collection that is searched whole
 _FEWEST_HITS = 100_000
 
@@ -24,11 +24,14 @@ _LATER_WORD_POWER = 1.5  # a feature's second and later words match less often
 def budgeted_search(features: QueryFeatures, snapshot: Snapshot) -> Hits:
     """In a large collection, only the words that say the most for their cost are looked up."""
     most_hits = max(_HITS_A_FEATURE * len(features), _FEWEST_HITS)
-    if snapshot.total_features <= _LARGE_FEATURES:
-        is_sparse = snapshot.mean_features <= _SPARSE_MEAN and snapshot.total_features <= _SPARSE_FEATURES
-        return snapshot.search(features.words, features.signatures, WIDEST_RADIUS if is_sparse else _RADIUS, most_hits)
-    most_postings = max(_POSTINGS_A_LOOKUP * features.words.size, _FEWEST_POSTINGS)
-    words = _rarest_words(features.words, snapshot.list_lengths, most_postings)
+    total, words = snapshot.total_features, features.words.copy()
+    if snapshot.mean_features <= _SPARSE_MEAN and total <= _SPARSE_FEATURES:
+        return snapshot.search(words, features.signatures, _SPARSE_RADIUS, most_hits)
+    words[:, WORDS_A_FEATURE:] = NO_WORD
+    if total <= _LARGE_FEATURES:
+        return snapshot.search(words, features.signatures, _RADIUS, most_hits)
+    usual = words[:, :WORDS_A_FEATURE]
+    usual[:] = _rarest_words(usual, snapshot.list_lengths, max(_POSTINGS_A_LOOKUP * usual.size, _FEWEST_POSTINGS))
     return replace(snapshot.search(words, features.signatures, _LARGE_RADIUS, most_hits), is_complete=False)
 
 

@@ -10,17 +10,19 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from cbir.core.geometry import unpack_geometry
 from cbir.core.records import Record
 from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
+from cbir.search.confidence import evidence
 from cbir.search.exhaustive import match_exhaustively
-from cbir.search.fusion import blend, fuse, global_similarity
+from cbir.search.fusion import blend, fuse, global_similarity, votes_over_chance
 from cbir.search.lookup import budgeted_search
+from cbir.search.scores import Fits, best_slots, final_scores, hinted, leads, strengths, verified_fits
 from cbir.search.verification import MIN_INLIERS, Fit, verify, verify_pairs
 from cbir.search.votes import USUAL_FEATURES, Matches, cast_votes
 from cbir.store.snapshot import Snapshot
@@ -28,21 +30,16 @@ from cbir.store.snapshot import Snapshot
 Records = Callable[[Sequence[int]], Mapping[int, Record]]
 """Slots → the stored records of those pictures, by slot. A picture that has just been removed is left out."""
 
-Fits = dict[int, Fit]
 
-VERIFIED_SCORE = 0.5
-"""Verified pictures score above this, and the others below."""
-
-_HALFWAY_STRENGTH = 50  # a verified picture this strong scores 0.75
-_HINT_SHARE, _HINT_POWER = 0.5, 4  # a fit with this share of the support that it needs doubles a score
-_SIMILARITY_POWER = 0.2  # among verified pictures, global similarity only tips the balance
-_COVERAGE_POWER = 2
 _MIRRORED_LEAD = 1.5  # a symmetric thing fits both ways, so the mirrored fit has to be clearly better
+_LEAST_MIRRORED_VOTES = 0.5  # of a picture's straight ones: with fewer, that cannot be so
 
-_EXPANSIONS, _EXPANSION_FEATURES = 3, 256
+_EXPANSIONS, _EXPANSION_FEATURES = 2, 256
 _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothing to add to the query
 
-_EXHAUSTIVE_FEATURES = 128  # stored ones that are matched exhaustively, for each place on the shortlist
+# The stored features that are matched exhaustively, for each place on the shortlist. A query whose own copy is
+# indexed gains nothing from more than the second number.
+_EXHAUSTIVE_FEATURES, _EXHAUSTIVE_BESIDE_A_COPY = 128, 32
 _TRIES_A_PASS = 4  # verification goes on while one in so many candidates passes
 _PICTURES_A_ROUND = 64
 _NOMINEES = 2  # for each place on the shortlist, by the fused score and again by votes
@@ -56,6 +53,19 @@ class Ranked:
     score: float
     fit: Fit | None
     """Only a verified picture has one."""
+    cues: list[float]
+    """The evidence from which its confidence follows."""
+
+
+class _Outcome(NamedTuple):
+    """Of one pass. The arrays have a value for each slot."""
+
+    scores: np.ndarray
+    fits: Fits
+    matches: Matches
+    similarity: np.ndarray
+    fused: np.ndarray
+    """What ranks the unverified pictures, before it is brought between 0 and VERIFIED_SCORE."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +83,26 @@ class Ranker:
         self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
     ) -> list[Ranked]:
         """The `top` pictures, best first."""
-        scores, fits = self._search(passes, top, shortlist, ranking)
-        verified, eligible = _verified(fits), self.snapshot.live
+        scores, fits, matches, similarity, fused = self._search(passes, top, shortlist, ranking)
+        verified, eligible = verified_fits(fits), self.snapshot.live
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
-        return [Ranked(s, float(scores[s]), verified.get(s)) for s in best_slots(scores, top, eligible).tolist()]
+        slots, votes = best_slots(scores, top, eligible), votes_over_chance(matches, self.snapshot)
+        cues = evidence(
+            slots,
+            list(map(fits.get, slots.tolist())),
+            votes,
+            similarity,
+            leads(fused, verified, self.snapshot.live),
+            self.snapshot,
+        )
+        return [Ranked(s, float(scores[s]), verified.get(s), row) for s, row in zip(slots.tolist(), cues, strict=True)]
 
     def slots(self, passes: Iterable[Query], top: int, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
         """Only the order of `rank`, and whether each is verified, which is much cheaper for a long list."""
-        scores, fits = self._search(passes, top, shortlist, None)
+        scores, fits, *_ = self._search(passes, top, shortlist, None)
         slots = best_slots(scores, top, self.snapshot.live)
-        return slots, np.isin(slots, list(_verified(fits)))
+        return slots, np.isin(slots, list(verified_fits(fits)))
 
     def matches(self, features: QueryFeatures) -> Matches:
         hits = budgeted_search(features, self.snapshot)
@@ -101,44 +120,40 @@ class Ranker:
             fits |= {found[slot]: fit for slot, fit in among_few.items()}
         return fits
 
-    def _search(
-        self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None
-    ) -> tuple[np.ndarray, Fits]:
+    def _search(self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None) -> _Outcome:
         for query in passes:
-            scores, fits = self._scores(query, top, shortlist, ranking)
-            if self._other_views(query, fits):
+            outcome = self._one_pass(query, top, shortlist, ranking)
+            if self._other_views(query, outcome.fits):
                 break
-        return scores, fits
+        return outcome
 
     def _other_views(self, query: Query, fits: Fits) -> list[int]:
         """The verified pictures, less the copies of the query."""
         return [
             slot
-            for slot, fit in _verified(fits).items()
+            for slot, fit in verified_fits(fits).items()
             if fit.inliers <= _COPY_SHARE * min(self.snapshot.feature_counts[slot], len(query.features))
         ]
 
-    def _scores(self, query: Query, top: int, shortlist: int, ranking: str | None) -> tuple[np.ndarray, Fits]:
-        matches = self.matches(query.features)
+    def _one_pass(self, query: Query, top: int, shortlist: int, ranking: str | None) -> _Outcome:
+        matches, similarity = self.matches(query.features), global_similarity(query.descriptors, self.snapshot)
         check = partial(self.fits, query.size, query.features, matches)
         if (ranking or ("bof" if self.recipe.extractor.dense else "votes")) == "bof":
             scores = tfidf_cosines(query.features.words[:, 0], self.snapshot)
             first = self._best_of([scores], shortlist)
-            return scores, self._verify_further(check, matches.votes, first, check(first), top)
+            fits = self._verify_further(check, matches.votes, first, check(first), top)
+            return _Outcome(scores, fits, matches, similarity, hinted(fuse(matches, similarity, self.snapshot), fits))
 
-        similarity = global_similarity(query.descriptors, self.snapshot)
         if matches.is_complete or len(self.snapshot) <= _NOMINEES * shortlist:
-            scores, fits = self._rank_directly(query, matches, similarity, top, shortlist)
+            fused, fits = self._rank_directly(query, matches, similarity, top, shortlist)
         else:
-            scores, fits = self._rank_nominees(query, matches, similarity, top, shortlist)
-        for slot, strength in _strengths(query, fits, similarity).items():
-            scores[slot] = VERIFIED_SCORE + (1 - VERIFIED_SCORE) * strength / (strength + _HALFWAY_STRENGTH)
-        return scores, fits
+            fused, fits = self._rank_nominees(query, matches, similarity, top, shortlist)
+        return _Outcome(final_scores(fused, fits, similarity), fits, matches, similarity, fused)
 
     def _rank_directly(
         self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
     ) -> tuple[np.ndarray, Fits]:
-        """Each slot's score as if it were not verified, and the fits."""
+        """Each slot's fused score as if it were not verified, and the fits."""
         fused = fuse(matches, similarity, self.snapshot)
         # Global similarity buries a crop or a grey copy, so the plain votes have their share of the shortlist.
         first = self._best_of([fused, matches.votes], math.ceil(shortlist / 2))
@@ -146,13 +161,15 @@ class Ranker:
         if query.mirrored and shortlist:
             mirrored = self.matches(query.mirrored)
             first = self._best_of([mirrored.votes], math.ceil(shortlist / 4))
+            first = first[mirrored.votes[first] > _LEAST_MIRRORED_VOTES * matches.votes[first]]
+            first = first[mirrored.starts[first + 1] - mirrored.starts[first] >= MIN_INLIERS]
             _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
         if query.points is not None and not self._other_views(query, fits):
-            fits |= self._match_exhaustively(query, _hinted(fused, fits), fits, shortlist)
-        fused = _hinted(fused, fits)
-        if matches.is_complete and len(_verified(fits)) < top:
-            fused = blend(fused, self._expansions(self._other_views(query, fits), _strengths(query, fits, similarity)))
-        return VERIFIED_SCORE * fused / (1 + fused), fits
+            fits |= self._match_exhaustively(query, hinted(fused, fits), fits, shortlist)
+        fused = hinted(fused, fits)
+        if matches.is_complete and len(verified_fits(fits)) < top:
+            fused = blend(fused, self._expansions(self._other_views(query, fits), strengths(fits, similarity)))
+        return fused, fits
 
     def _rank_nominees(
         self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
@@ -164,12 +181,12 @@ class Ranker:
         if mirrored:
             nominees = np.union1d(nominees, self._best_of([mirrored.votes], shortlist // 2))
         slots, few = self._among(nominees)
-        final_scores, final_fits = few._rank_directly(
+        among_few, final_fits = few._rank_directly(
             query, few.matches(query.features), similarity[slots], top, shortlist
         )
         # The rest follow the nominees, in their first order.
-        scores = final_scores.min(initial=VERIFIED_SCORE) * fused / (1 + fused)
-        scores[slots] = final_scores
+        scores = among_few.min(initial=1) * fused / (1 + fused)
+        scores[slots] = among_few
 
         fits = {slots[slot]: fit for slot, fit in final_fits.items()}
         flipped = {slot: fit for slot, fit in fits.items() if fit.is_mirrored}
@@ -186,9 +203,10 @@ class Ranker:
         """Try the best unverified pictures again, and give the fits that come out better."""
         assert query.points is not None
         counts, eligible = self.snapshot.feature_counts, self.snapshot.live.copy()
-        eligible[list(_verified(fits))] = False
+        eligible[list(verified_fits(fits))] = False
         slots = best_slots(scores, 2 * shortlist, eligible & (counts >= MIN_INLIERS))
-        slots = slots[np.minimum(counts[slots], USUAL_FEATURES).cumsum() <= _EXHAUSTIVE_FEATURES * shortlist]
+        most = shortlist * (_EXHAUSTIVE_BESIDE_A_COPY if verified_fits(fits) else _EXHAUSTIVE_FEATURES)
+        slots = slots[np.minimum(counts[slots], USUAL_FEATURES).cumsum() <= most]
         stored = {slot: record.features for slot, record in self.records(slots.tolist()).items()}
         if not stored or len(query.points) < MIN_INLIERS:
             return {}
@@ -208,7 +226,7 @@ class Ranker:
         self, check: Callable[[np.ndarray], Fits], votes: np.ndarray, tried: np.ndarray, fits: Fits, top: int
     ) -> Fits:
         """Go on down the votes while more results are wanted, and enough of the candidates pass."""
-        while 0 < (passed := len(_verified(fits))) < top:
+        while 0 < (passed := len(verified_fits(fits))) < top:
             untried = np.setdiff1d(best_slots(votes, _TRIES_A_PASS * passed, self.snapshot.live), tried)
             if not len(untried):
                 break
@@ -225,9 +243,9 @@ class Ranker:
     def _best_of(self, rankings: Sequence[np.ndarray], count: int) -> np.ndarray:
         return np.unique(np.concatenate([best_slots(scores, count, self.snapshot.live) for scores in rankings]))
 
-    def _expansions(self, views: Sequence[int], strengths: Mapping[int, float]) -> list[np.ndarray]:
+    def _expansions(self, views: Sequence[int], strength: Mapping[int, float]) -> list[np.ndarray]:
         """Query expansion: search again with the best verified results. They may match views that the query misses."""
-        best = sorted(views, key=lambda slot: -strengths[slot])[:_EXPANSIONS]
+        best = sorted(views, key=lambda slot: -strength[slot])[:_EXPANSIONS]
         most = _EXPANSION_FEATURES if self.recipe.settings.sampling == "learnt" else _MOST_FEATURES_READ
         return [
             fuse(
@@ -239,38 +257,7 @@ class Ranker:
         ]
 
 
-def _verified(fits: Fits) -> Fits:
-    return {slot: fit for slot, fit in fits.items() if fit.verified}
-
-
-def _hinted(fused: np.ndarray, fits: Fits) -> np.ndarray:
-    """A fit raises its picture's score even if it falls short of verifying."""
-    hinted = fused.copy()
-    for slot, fit in fits.items():
-        hinted[slot] *= 1 + (fit.support / (_HINT_SHARE * fit.needed)) ** _HINT_POWER
-    return hinted
-
-
 def _add_mirrored(fits: Fits, mirrored: Fits) -> None:
-    for slot, fit in _verified(mirrored).items():
+    for slot, fit in verified_fits(mirrored).items():
         if slot not in fits or fit.support > _MIRRORED_LEAD * fits[slot].support:
             fits[slot] = fit.mirrored()
-
-
-def _strengths(query: Query, fits: Fits, similarity: np.ndarray) -> dict[int, float]:
-    """What orders the verified pictures."""
-    points = unpack_geometry(query.features.geometry, 1, 1)[0]
-    return {
-        slot: fit.support * fit.coverage(points) ** _COVERAGE_POWER * similarity[slot] ** _SIMILARITY_POWER
-        for slot, fit in _verified(fits).items()
-    }
-
-
-def best_slots(scores: np.ndarray, count: int, eligible: np.ndarray) -> np.ndarray:
-    """The eligible slots with the highest scores, best first; the earlier slot wins a tie."""
-    step = math.isqrt(len(scores) // max(count, 1)) + 1
-    sample = np.sort(scores[::step][eligible[::step]])
-    if 0 < count <= len(sample):  # the sample's best rule out most, so that few have to be sorted
-        eligible = eligible & (scores >= sample[-count])
-    slots = np.flatnonzero(eligible)
-    return slots[np.argsort(-scores[slots], kind="stable")[:count]]

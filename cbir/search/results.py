@@ -29,6 +29,8 @@ class Result:
     id: int
     matches: np.ndarray = field(repr=False, compare=False)
     """Inliers × 4: x and y in the query, then x and y in this picture."""
+    confidence: float
+    """The chance, from 0 to 1, that it shows the query's object or place."""
 
     def to_dict(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "matches"}

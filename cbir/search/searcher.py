@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir.core.arguments import require_choice, require_count, require_type
+from cbir.core.arguments import require_choice, require_count, require_fraction, require_type
 from cbir.core.errors import UsageError
 from cbir.core.settings import RANKINGS, Effort
 from cbir.core.types import Box
@@ -20,6 +20,7 @@ from cbir.describe.recipe import Recipe
 from cbir.media.images import Picture, Source, load_picture, source_name
 from cbir.media.scan import files_by_place
 from cbir.media.scope import Scope
+from cbir.search.confidence import confidences
 from cbir.search.ranking import Ranked, Ranker
 from cbir.search.results import Answer, Result
 from cbir.store.folder import Store
@@ -39,9 +40,11 @@ class Request:
     ranking: str | None = None
     effort: Effort | None = None
     focus: Focus | None = None
+    min_confidence: float = 0.0
 
     def __post_init__(self) -> None:
         require_count("top", self.top, 1)
+        require_fraction("min_confidence", self.min_confidence)
         if self.ranking is not None:
             require_choice("ranking", self.ranking, RANKINGS)
         require_type("effort", self.effort, Effort | None, "a cbir.Effort")
@@ -64,7 +67,7 @@ class Searcher:
             effort = request.effort or view.state.effort
             picture = picture or load_picture(source, effort.picture_size, request.box)
             ranked = _rank(picture, view, request, effort)
-            ids = [int(view.snapshot.ids[item.slot]) for item in ranked]
+            ids = [int(view.snapshot.ids[item.slot]) for item, _ in ranked]
             entries = self._store.catalogue.entries_by_id(ids)
             # Search again if a result has been removed since the view was taken.
             if len(entries) == len(ids):
@@ -73,8 +76,8 @@ class Searcher:
             if view is searched:
                 break
         results = [
-            _result(item, entries[id_], picture.box, view.state.scope)
-            for item, id_ in zip(ranked, ids, strict=True)
+            _result(item, confidence, entries[id_], picture.box, view.state.scope)
+            for (item, confidence), id_ in zip(ranked, ids, strict=True)
             if id_ in entries
         ]
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
@@ -105,16 +108,19 @@ def _open_searcher(folder: Path) -> Searcher:
     return Searcher(Store(folder))
 
 
-def _rank(picture: Picture, view: View, request: Request, effort: Effort) -> list[Ranked]:
+def _rank(picture: Picture, view: View, request: Request, effort: Effort) -> list[tuple[Ranked, float]]:
+    """The results, each with its confidence."""
     passes: Iterable[Query] = query_passes(picture, view.recipe, effort)
-    if request.focus:
+    if request.focus or request.ranking == "bof":  # both need all of the query's features
         *_, fullest = passes
-        passes = [request.focus(fullest, view.recipe)]
+        passes = [request.focus(fullest, view.recipe) if request.focus else fullest]
     ranker = Ranker(view.snapshot, view.recipe, view.records)
-    return ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only)
+    ranked = ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only)
+    sure = confidences([item.cues for item in ranked], view.recipe.settings.features)
+    return [pair for pair in zip(ranked, sure, strict=True) if pair[1] >= request.min_confidence]
 
 
-def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:
+def _result(item: Ranked, confidence: float, entry: Entry, box: Box, scope: Scope) -> Result:
     fit, region, matches = item.fit, None, np.empty((0, 4))
     if fit:
         region = [(x, y) for x, y in ((fit.corners() * entry.size).round(1) + 0).tolist()]  # + 0 turns -0 into 0
@@ -132,4 +138,5 @@ def _result(item: Ranked, entry: Entry, box: Box, scope: Scope) -> Result:
         relative_path=scope.relative(entry.path),
         id=entry.id,
         matches=matches,
+        confidence=confidence,
     )

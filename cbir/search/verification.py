@@ -32,6 +32,7 @@ _MOST_AMBIGUOUS_A_FEATURE = 0.45
 
 _FEWEST_FOR_PERSPECTIVE = 16
 _PERSPECTIVE_GAIN, _MOST_FORESHORTENING = 0.7, 3
+_RIDGE = 1e-10  # inliers that lie on one line would leave the equations without a solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Fit:
     """2 × 3, from the query to the picture."""
     needed: float
     """The least support that verifies this picture."""
+    coverage: float = 0.0
+    """Of the query's features that fall within the picture, the share that lie near an inlier.
+
+    It is low where two pictures share only a frame, a watermark or a caption, and 0 without the needed support.
+    """
     verified: bool = False
 
     @property
@@ -56,16 +62,6 @@ class Fit:
     @property
     def is_mirrored(self) -> bool:
         return bool(self.affine[0, 0] * self.affine[1, 1] < self.affine[0, 1] * self.affine[1, 0])
-
-    def coverage(self, query_points: np.ndarray) -> float:
-        """Of the query's features that fall within the picture, the share that lie near an inlier.
-
-        It is low where two pictures share only a frame, a watermark or a caption.
-        """
-        mapped = query_points @ self.affine[:, :2].T + self.affine[:, 2]
-        cells = _cells(query_points[((mapped > 0) & (mapped < 1)).all(axis=1)])
-        has_inlier = np.bincount(_cells(self.query_points), minlength=_COVERAGE_CELLS**2) > 0
-        return np.count_nonzero(has_inlier[cells]) / max(len(cells), 1)
 
     def mirrored(self) -> "Fit":
         """This fit of the mirrored query, as a fit of the query itself."""
@@ -79,9 +75,7 @@ class Fit:
         if self.inliers < _FEWEST_FOR_PERSPECTIVE:
             return flat
         # Perspective extrapolates wildly from noise, so use it only where it clearly fits better.
-        homography = cv2.findHomography(self.query_points, self.picture_points)[0]
-        if homography is None:
-            return flat
+        homography = _homography(self.query_points, self.picture_points)
         depth = corners[0] @ homography[2, :2] + homography[2, 2]
         points = self.query_points[None]
         flat_error = np.square(cv2.transform(points, self.affine) - self.picture_points).sum()
@@ -112,6 +106,8 @@ def verify(
     matches: Matches, slots: np.ndarray, query_geometry: np.ndarray, query_size: tuple[int, int], snapshot: Snapshot
 ) -> dict[int, Fit]:
     """The fits of those slots that have one, verified or not."""
+    if not len(slots):
+        return {}
     rows, bounds = _best_rows(matches, slots)
     worth = _WORTH_BY_DISTANCE[matches.distance[rows]]
     pairs = Pairs(slots, bounds, matches.feature[rows], matches.geometry[rows], worth, matches.share[rows])
@@ -149,35 +145,55 @@ def verify_pairs(
     for i in np.flatnonzero(support).tolist():
         kept = bounds[i] + inlier[bounds[i] : bounds[i + 1]].nonzero()[0]
         fit = Fit(float(support[i]), here[kept], there[kept], affines[i], float(needed[i]))
-        is_verified = _is_convincing(fit, ambiguous[i], query_points, stored[i], pairs.is_exhaustive)
-        fits[int(slots[i])] = replace(fit, verified=True) if is_verified else fit
+        if fit.inliers >= MIN_INLIERS and fit.support >= fit.needed:
+            fit = replace(fit, coverage=_coverage(fit, query_points))
+            fit = replace(
+                fit, verified=_stands_out(fit, ambiguous[i], len(query_points), stored[i], pairs.is_exhaustive)
+            )
+        fits[int(slots[i])] = fit
     return fits
 
 
 def _best_rows(matches: Matches, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each slot's matches, the weightiest first, and where each slot's start among them."""
-    parts = [np.empty(0, np.int64)]
-    for start, end in zip(matches.starts[slots], matches.starts[slots + 1], strict=True):
-        parts.append(start + np.argsort(-matches.weight[start:end], kind="stable")[:_MOST_MATCHES])
-    return np.concatenate(parts), np.cumsum([len(part) for part in parts])
+    starts, counts = matches.starts[slots], matches.starts[slots + 1] - matches.starts[slots]
+    owner = np.repeat(np.arange(len(slots)), counts)
+    place = np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
+    rows = starts[owner] + place
+    rows = rows[np.lexsort((-matches.weight[rows], owner))][place < _MOST_MATCHES]
+    return rows, np.concatenate([[0], np.minimum(counts, _MOST_MATCHES).cumsum()])
 
 
-def _is_convincing(
-    fit: Fit, ambiguous: float, query_points: np.ndarray, stored_features: int, is_exhaustive: bool
-) -> bool:
-    if fit.inliers < MIN_INLIERS or fit.support < fit.needed:
-        return False
+def _coverage(fit: Fit, query_points: np.ndarray) -> float:
+    x, y = fit.affine[:, :2] @ query_points.T + fit.affine[:, 2:]
+    cells = _cells(query_points)[(x > 0) & (x < 1) & (y > 0) & (y < 1)]
+    has_inlier = np.bincount(_cells(fit.query_points), minlength=_COVERAGE_CELLS**2) > 0
+    return np.count_nonzero(has_inlier[cells]) / max(len(cells), 1)
+
+
+def _stands_out(fit: Fit, ambiguous: float, query_features: int, stored_features: int, is_exhaustive: bool) -> bool:
+    """Whether the support is more than the picture's ambiguous matches would give by chance."""
     counted = min(max(stored_features, FEWEST_FEATURES), USUAL_FEATURES)
     if is_exhaustive:
         return bool(ambiguous <= _MOST_AMBIGUOUS_A_FEATURE * counted)
     usual = _USUAL_AMBIGUOUS * (counted / USUAL_FEATURES) ** _AMBIGUOUS_POWER
     if ambiguous <= usual or fit.inliers >= max(
-        _CONCLUSIVE_SHARE * min(len(query_points), stored_features), _FEWEST_CONCLUSIVE
+        _CONCLUSIVE_SHARE * min(query_features, stored_features), _FEWEST_CONCLUSIVE
     ):
         return True
     overlap = min(1.0, abs(np.linalg.det(fit.affine[:, :2])))
     needed = _SHARE_OF_AMBIGUOUS * (ambiguous - usual) * overlap**_OVERLAP_POWER
-    return bool(fit.support * fit.coverage(query_points) >= needed)
+    return bool(fit.support * fit.coverage >= needed)
+
+
+def _homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """By linear least squares. OpenCV's goes on to refine it, at several times the cost and to no visible gain."""
+    equations = np.zeros((2, len(source), 8))
+    equations[0, :, 0:2] = equations[1, :, 3:5] = source
+    equations[0, :, 2] = equations[1, :, 5] = 1
+    equations[:, :, 6:] = -target.T[:, :, None] * source
+    rows = equations.reshape(-1, 8)
+    return np.append(np.linalg.solve(rows.T @ rows + _RIDGE * np.eye(8), target.T.ravel() @ rows), 1).reshape(3, 3)
 
 
 def _cells(points: np.ndarray) -> np.ndarray:

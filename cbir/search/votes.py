@@ -4,15 +4,20 @@ Hamming weights and burst damping follow Jégou, Douze and Schmid, CVPR 2009; th
 scale is their weak geometric consistency (ECCV 2008).
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cbir.core.geometry import ANGLE_SHIFT, ANGLE_STEPS, SCALE_SHIFT, SCALE_STEPS, SCALE_STEPS_AN_OCTAVE
 from cbir.describe.kernels import kernel
-from cbir.describe.query import QueryFeatures
-from cbir.store.snapshot import Hits
+
+if TYPE_CHECKING:  # `precompile` imports this module, and has to stay small
+    from cbir.describe.query import QueryFeatures
+    from cbir.store.snapshot import Hits
 
 _DISTANCE_SIGMA = 16  # bits
 _WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / _DISTANCE_SIGMA) ** 2)).astype(np.float32)

@@ -23,7 +23,7 @@ from cbir.store.statements import among, in_parts, put_rows
 RECIPE_ASSETS = "recipe"
 """The kind of the assets that belong to the stored features. Every other kind outlives a rebuild."""
 
-_RECORDS_A_READ = 500  # a long read would hold up a writer
+_RECORDS_A_READ = 128  # a long read would hold up a writer
 
 # An outer join, so that a picture whose folder is lost is reported as damage and does not just vanish.
 _KEYED = pictures.outerjoin(folders, pictures.c.folder_id == folders.c.id)

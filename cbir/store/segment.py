@@ -24,7 +24,7 @@ LAST_NUMBER = (1 << (SLOT_SHIFT - NUMBER_SHIFT)) - 1
 _BITS = 64
 _POSTING_BYTES = 16  # a signature and an id
 _HEADER_BYTES = 384
-_RECORDS_A_BATCH = 1024
+_RECORDS_A_BATCH = 128  # more would raise the peak memory of opening a compact index
 
 
 @dataclass(frozen=True, eq=False)

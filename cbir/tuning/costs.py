@@ -33,7 +33,7 @@ _SIZED_PICTURES = 4000
 _TIMED_PICTURES = 24
 _TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
 _TRIAL_CAPS = (16, 128)
-_MOST_SLACK = 3  # in a small trial, noise could make the lists seem to take any amount
+_LIST_SLACK = 1.5  # a list that is built in memory grows by doubling, and so is on average this much too long
 
 
 class Storage:
@@ -95,12 +95,15 @@ class Speed:
     def memory(self, settings: Settings) -> int:
         """The program's own, measured, and the segments, which queries soon touch all over."""
         model, trial, levels = self._storage.model, self._sizes[-1], self._levels(settings)
-        thinnest, densest = (model.mapped_bytes(trial, round(trial * self._density(levels[i]))) for i in (0, -1))
-        measured, growth = self._usage(levels[-1]).memory, 1.0
-        if settings.compact:  # lists that are built in memory take more than their contents
-            growth = min(max((measured - self._usage(levels[0]).memory) / max(densest - thinnest, 1), 1), _MOST_SLACK)
-        wanted = model.mapped_bytes(self._storage.pictures, self._storage.size(settings)[0])
-        return round(measured + growth * (wanted - densest))
+        features = self._storage.size(settings)[0]
+        wanted = model.mapped_bytes(self._storage.pictures, features)
+        if not settings.compact:
+            densest = model.mapped_bytes(trial, round(trial * self._density(levels[-1])))
+            return self._usage(levels[-1]).memory + wanted - densest
+        # Building the lists takes memory too, so each density is measured.
+        density, peaks = features / self._storage.pictures, [self._usage(level).memory for level in levels]
+        measured = np.interp(density, list(map(self._density, levels)), np.maximum.accumulate(peaks))
+        return round(measured + _LIST_SLACK * (wanted - model.mapped_bytes(trial, round(trial * density))))
 
     def index_ms(self, settings: Settings) -> float:
         """CPU time for one picture, from its file to its record."""

@@ -21,17 +21,19 @@ class Shot(NamedTuple):
     """From the picture's pixels to these."""
 
 
-def second_shot(pixels: np.ndarray, random: np.random.Generator) -> Shot:
+def second_shot(pixels: np.ndarray, random: np.random.Generator, background: np.ndarray | None = None) -> Shot:
     """The picture as a phone might see it: tilted, among clutter, partly hidden, in other light, and blurred."""
     height, width, _ = pixels.shape
     zoom = np.exp(random.uniform(*np.log(_ZOOM))) * np.sqrt(_FRAME[0] * _FRAME[1] / (width * height))
     homography = _viewpoint(width, height, zoom, random)
     frame = np.full((_FRAME[1], _FRAME[0], 3), 128, np.uint8)
     _scatter(frame, _CLUTTER, 300, random)
+    if background is not None:
+        frame = cv2.resize(background, _FRAME)
     source = cv2.GaussianBlur(pixels, (0, 0), 0.5 / zoom) if zoom < 1 else pixels  # against aliasing
     cv2.warpPerspective(source, homography, _FRAME, frame, borderMode=cv2.BORDER_TRANSPARENT)
     _scatter(frame, int(random.integers(_MOST_OCCLUDERS + 1)), 120, random)
-    frame = _relit(cv2.GaussianBlur(frame, (0, 0), random.uniform(0.3, 1.6)), random)
+    frame = relit(cv2.GaussianBlur(frame, (0, 0), random.uniform(0.3, 1.6)), random)
     noise = random.integers(0, random.integers(1, 16), frame.shape, np.uint8)
     compressed = cv2.imencode(".jpg", cv2.add(frame, noise), [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(40, 90))])
     return Shot(cv2.imdecode(compressed[1], cv2.IMREAD_COLOR), homography)
@@ -59,9 +61,10 @@ def _scatter(frame: np.ndarray, count: int, largest: float, random: np.random.Ge
         cv2.fillConvexPoly(frame, triangle, colour)
 
 
-def _relit(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def relit(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """In other light: uneven, tinted, and with some glare."""
     curve = (np.arange(256) / 255) ** np.exp(random.uniform(-_MOST_GAMMA, _MOST_GAMMA))
     gain = 100 * np.exp(random.normal(0, _UNEVEN_LIGHT, (4, 5, 1)) + random.normal(0, _COLOUR_CAST, 3))
     glare = np.repeat(_MOST_GLARE * random.random((4, 5, 1)) ** 4, 3, axis=2)
-    gain, glare = (cv2.resize(field.clip(0, 255).astype(np.uint8), _FRAME) for field in (gain, glare))
+    gain, glare = (cv2.resize(field.clip(0, 255).astype(np.uint8), frame.shape[1::-1]) for field in (gain, glare))
     return cv2.add(cv2.multiply(cv2.LUT(frame, (255 * curve).astype(np.uint8)), gain, scale=0.01), glare)

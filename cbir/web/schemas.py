@@ -16,6 +16,7 @@ class SearchOptions(BaseModel):
     top: int = Field(10, ge=1, le=10_000, description="How many results.")
     box: str | None = Field(None, description="X1,Y1,X2,Y2: search for this part, in pixels of the upright picture.")
     verified_only: bool = Field(False, description="List only geometrically verified matches.")
+    min_confidence: float = Field(0, ge=0, le=1, description="List only results with at least this confidence.")
     ranking: Literal["votes", "bof"] | None = Field(None, description="By default votes, and bof for dense features.")
     object: str | None = Field(None, description="Search with the features that this object model picks.")
     matches: bool = Field(False, description="Add each result's corresponding points.")
@@ -41,6 +42,7 @@ class Result(BaseModel):
     height: int
     relative_path: str
     id: int
+    confidence: float = Field(description="The chance that it shows the query's object or place.")
     matches: list[tuple[Pixels, Pixels, Pixels, Pixels]] = Field(
         default_factory=list, description="On request: x and y in the query, then x and y in this picture."
     )

@@ -19,6 +19,7 @@ _MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
 _MAX_EDGE_RATIO = 10.0  # of the principal curvatures, as in Lowe's paper
 _PIXELS_AN_EXTREMUM = 16  # sizes the output; no real picture has extrema so dense
 
+_VECTOR = 64  # pixels that the compiled loops take at a time
 COLUMNS = 7  # of an extremum
 
 f32 = np.float32
@@ -100,8 +101,10 @@ def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
     """Rows of x, y, fractional level, contrast and `Detection.shape`. The least contrast is counted in the `unit`."""
     _, height, width = levels.shape
     points = np.empty((height * width // _PIXELS_AN_EXTREMUM, COLUMNS), f32)
-    differences = np.zeros((3, _LEVELS - 1, width), f32)
-    flags = np.zeros(width + 8 - width % 8, np.uint8)
+    # Rows are padded to whole vectors, as the leftover pixels would take as long as all the others.
+    padded = math.ceil((width - 2 * _BORDER) / _VECTOR) * _VECTOR
+    differences = np.zeros((3, _LEVELS - 1, padded + 2 * _BORDER), f32)
+    flags = np.zeros(padded, np.uint8)
     return points[: _scan(levels, f32(_MIN_CONTRAST * unit), differences, flags, flags.view(np.uint64), points)]
 
 
@@ -121,12 +124,12 @@ def _scan(
             continue
         for level in range(1, SCALES + 1):
             # A branch-free test against ten neighbours rules out nearly every pixel.
-            for i in range(width - 2 * _BORDER):
+            for i in range(len(flags)):
                 x = i + _BORDER
                 value = here[level, x]
                 sign = f32(1) if value > 0 else f32(-1)
                 value *= sign
-                flags[x] = (
+                flags[i] = (
                     (value > least)
                     & (value > sign * here[level, x - 1])
                     & (value >= sign * here[level, x + 1])
@@ -141,9 +144,9 @@ def _scan(
                 )
             for word in range(len(words)):
                 if words[word]:
-                    for x in range(8 * word, 8 * word + 8):
-                        if flags[x] and count < len(out):
-                            count += _refine(above, here, below, level, y - 1, x, out[count])
+                    for i in range(8 * word, 8 * word + 8):
+                        if flags[i] and i < width - 2 * _BORDER and count < len(out):
+                            count += _refine(above, here, below, level, y - 1, i + _BORDER, out[count])
     return count
 
 
