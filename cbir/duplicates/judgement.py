@@ -113,7 +113,8 @@ def _prefer(first: Content, second: Content, comparison: Comparison) -> _Prefere
         (not one.is_padded, not two.is_padded, "it has no padding"),
         (one.margin, two.margin, "it shows the most of the scene"),
     ]
-    if by_detail:
+    # Between different pictures, a slight lead in detail is noise, and could have three of them beat each other in turn.
+    if by_detail and detail and (detail.is_decisive or not comparison.difference):
         merits.append((by_detail.first_wins, not by_detail.first_wins, by_detail.reason))
     smallest = (
         "it is the smallest file" if comparison.difference else "it is the smallest file, and none has more detail"

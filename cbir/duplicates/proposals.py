@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir.core.errors import PictureError
+from cbir.core.geometry import COARSE_POSITION_STEPS
 from cbir.core.records import Record
 from cbir.core.settings import Settings
 from cbir.describe.extraction import choose_features
@@ -29,6 +30,7 @@ _FEWEST_INLIERS, _LEAST_SUPPORT = 4, 11.0  # less than a search asks, as the pix
 # What an editor can do to a picture, unlike a second photo of its scene.
 _MOST_SHEAR = 0.03
 _MOST_ERROR = 0.003  # the inliers' median, as a fraction of the outer picture's side
+_MOST_COARSE_ERROR = _MOST_ERROR + 0.5 / COARSE_POSITION_STEPS
 _LEAST_INSIDE = 0.75
 _LEAST_SHARE = 0.04  # of the outer frame; anything smaller is more likely a logo than a crop
 
@@ -96,15 +98,16 @@ def _search(
         hits.subset(eligible[hits.slot]), features, view.recipe.vocabulary.idf, snapshot.feature_counts
     )
     fits = verify(matches, best_slots(matches.votes, count, matches.votes > 0), features.geometry, size, snapshot)
+    most_error = _MOST_COARSE_ERROR if view.recipe.settings.compact else _MOST_ERROR
     return {
         slot: fit
         for slot, fit in fits.items()
         if (fit.verified or (fit.inliers >= _FEWEST_INLIERS and _LEAST_SUPPORT <= fit.support < fit.needed))
-        and _could_be_an_edit(fit, size, snapshot.sizes[slot])
+        and _could_be_an_edit(fit, size, snapshot.sizes[slot], most_error)
     }
 
 
-def _could_be_an_edit(fit: Fit, size: tuple[int, int], other_size: Sequence[int]) -> bool:
+def _could_be_an_edit(fit: Fit, size: tuple[int, int], other_size: Sequence[int], most_error: float) -> bool:
     """The pixels decide, but reading them for every other view of an object would take most of the time."""
     transform = transforms.from_affine(fit.affine)
     area = transforms.area_ratio(transform)
@@ -115,4 +118,4 @@ def _could_be_an_edit(fit: Fit, size: tuple[int, int], other_size: Sequence[int]
     shear = abs(across @ down) / np.linalg.norm(across) / np.linalg.norm(down)
     errors = np.linalg.norm(transforms.apply(transform, fit.query_points) - fit.picture_points, axis=1)
     slack = 1 + 10 / fit.inliers  # few inliers give a rough fit
-    return bool(shear < _MOST_SHEAR * slack and np.median(errors) / max(1, np.sqrt(area)) < _MOST_ERROR)
+    return bool(shear < _MOST_SHEAR * slack and np.median(errors) / max(1, np.sqrt(area)) < most_error)

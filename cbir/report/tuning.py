@@ -144,7 +144,7 @@ def sweep_plot(sweep: Sweep) -> bytes:
         return f"{trial.settings.saliency}, {trial.settings.sampling}, cap {trial.settings.max_features or 'none'}"
 
     has_verified = sweep.rows[0].trial.verified is not None
-    with panels(*((2, 2) if has_verified else (1, 3)), size=(4.6, 3.2)) as (figure, (*by_bytes, size, speed)):
+    with panels(*((2, 2) if has_verified else (1, 3)), size=(5.2, 3.4)) as (figure, (*by_bytes, size, speed)):
 
         def draw(trials: Sequence[Trial], **style: Any) -> Any:
             colour = _draw_accuracy(by_bytes[0], trials, **style)

@@ -103,8 +103,12 @@ class Database:
             with contextlib.closing(connect_to(file_uri(self.path, "ro"))) as connection:
                 (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone() or [None]
                 for table in schema.metadata.sorted_tables:
-                    columns = [column.name for column in table.columns] if revision == REVISION else ["1"]
-                    connection.execute(f"SELECT {', '.join(columns)} FROM {table.name} LIMIT 0")
+                    if revision == REVISION:
+                        connection.execute(
+                            f"SELECT {', '.join(column.name for column in table.c)} FROM {table.name} LIMIT 0"
+                        )
+                    elif table not in schema.NEW_TABLES:
+                        connection.execute(f"SELECT 1 FROM {table.name} LIMIT 0")
                 (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
         except (sqlite3.Error, UnicodeDecodeError) as error:
             return str(error)

@@ -100,3 +100,6 @@ segments = Table(
 
 # Removed pictures that a segment still holds.
 masked = Table("masked", metadata, Column("picture_id", Integer, primary_key=True, autoincrement=False))
+
+NEW_TABLES = (folders, blocks)
+"""Those that a catalogue of an older format lacks."""

@@ -175,7 +175,8 @@ def test_a_map_can_be_read_at_more_points_than_opencv_takes_at_once():
 @pytest.mark.parametrize(("floor", "expected"), [(0.0, [0, 1 / 6, 5 / 6]), (0.1, [1 / 15, 3 / 15, 11 / 15])])
 def test_weighted_sampling_draws_in_proportion_to_saliency_and_floor(floor, expected):
     candidates, saliency = candidates_at(np.zeros((3, 2)), np.zeros((3, 1)), {}), np.uint8([0, 51, 255])
-    firsts = [select(candidates, saliency, Settings(seed=seed, weight_floor=floor))[0][0] for seed in range(3000)]
+    seeded = (Settings(sampling="weighted", seed=seed, weight_floor=floor) for seed in range(3000))
+    firsts = [select(candidates, saliency, settings)[0][0] for settings in seeded]
     assert np.bincount(firsts, minlength=3) / 3000 == pytest.approx(expected, abs=0.025)
 
 

@@ -32,11 +32,21 @@ def test_a_known_similarity_is_found_among_outliers():
 
 
 @pytest.mark.parametrize(
-    ("count", "distance", "verified"), [(5, 10, True), (4, 0, False), (8, 18, False), (9, 18, True)]
+    ("count", "distance", "stored", "verified"),
+    [
+        (5, 10, 512, True),
+        (4, 0, 512, False),
+        (8, 18, 512, False),
+        (9, 18, 512, True),
+        (4, 0, 16, True),
+        (4, 18, 16, False),
+        (3, 0, 16, False),
+    ],
 )
-def test_weaker_matches_have_to_be_more(count, distance, verified):
-    query, picture = record(NUMBERS[:count], xy=GRID[:count]), record(NUMBERS[:count], bits(distance), GRID[:count])
-    assert fit_of(query, picture).verified == verified
+def test_weaker_matches_have_to_be_more_and_so_do_those_among_more_features(count, distance, stored, verified):
+    words = np.concatenate([NUMBERS[:count], np.full(stored - count, 999)])
+    picture = record(words, bits(distance), np.resize(GRID, (stored, 2)))
+    assert fit_of(record(NUMBERS[:count], xy=GRID[:count]), picture).verified == verified
 
 
 @pytest.mark.parametrize("change", [{"angle": 2.0}, {"scale": 12.0}])
@@ -64,4 +74,4 @@ def test_a_shared_phrase_does_not_verify_among_recurring_letters():
 def test_coverage_is_the_share_of_the_query_near_inliers():
     left = GRID[:, 0] < 320
     fit = fit_of(record(NUMBERS, xy=GRID), record(NUMBERS[left], xy=GRID[left]))
-    assert fit.coverage((GRID + 5) / SIZE) == pytest.approx(0.5)
+    assert fit.coverage == pytest.approx(0.5)

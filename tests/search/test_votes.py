@@ -18,9 +18,14 @@ def votes(query, *pictures, idf=1.0):
     return (matches.votes * math.sqrt(16 * len(features))).tolist()
 
 
-@pytest.mark.parametrize(("distance", "weight"), [(0, 1), (16, 1 / math.e), (23, math.exp(-((23 / 16) ** 2))), (24, 0)])
+@pytest.mark.parametrize(("distance", "weight"), [(0, 1), (16, 1 / math.e), (26, math.exp(-((26 / 16) ** 2))), (27, 0)])
 def test_a_match_weighs_by_its_distance_and_its_words_rarity(distance, weight):
     assert votes(record([7]), record([7], bits(distance)), idf=3) == pytest.approx([1.25 * 3 * weight])
+
+
+@pytest.mark.parametrize(("distance", "is_found"), [(23, True), (24, False)])
+def test_the_radius_is_smaller_among_pictures_with_many_features(distance, is_found):
+    assert (votes(record([7]), record([7] + [9] * 300, bits(distance)))[0] > 0) == is_found
 
 
 def test_only_matches_of_one_rotation_and_scale_count_in_full():
@@ -43,4 +48,4 @@ def test_cosines_of_rows_that_lie_apart():
 def test_global_similarity_is_1_for_the_same_and_falls_steeply():
     snapshot = Snapshot.of([record([], colour=colour) for colour in ((100, 0), (80, 60), (0, 100))], WORDS)
     similarity = global_similarity({"colour": np.array([50, 0], np.int8)}, snapshot)
-    assert similarity == pytest.approx([1, (0.82 / 1.02) ** 4, (0.02 / 1.02) ** 4], rel=1e-4)
+    assert similarity == pytest.approx([1, (0.82 / 1.02) ** 5, (0.02 / 1.02) ** 5], rel=1e-4)

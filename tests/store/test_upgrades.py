@@ -58,6 +58,8 @@ def test_every_kind_of_index_keeps_all_that_it_had(released, tmp_path):
     index = cbir.Index.open(shutil.copytree(released, tmp_path / "index"))
     assert (revision(index.folder), index.check()) == (REVISION, 0)
     assert_as_released(index, released)
+    asked = {key: value for key, value in vars(index.settings).items() if key != "sampling"}
+    assert cbir.Index.create(index.folder, cbir.Settings(**asked), exist_ok=True).settings == index.settings
     highest = index.pictures()[-1].id
     index.add(*paint(tmp_path / "photos", [30]))
     assert index.query(painting(30))[0].id > highest

@@ -148,6 +148,13 @@ def test_a_sweep_in_every_form(cli, index, original, tmp_path):
         assert row["uniform_bytes"] == pytest.approx(row["bytes"], rel=0.06)
         assert row["query_ms"] > 0
     assert "query_ms" in sweep["estimated"]
+    curves = sweep["curves"]
+    assert [(name, curves[name][-1]["sampling"], curves[name][-1]["saliency"]) for name in curves] == [
+        ("learnt", "learnt", "gbvs"),
+        ("weighted", "weighted", "gbvs"),
+        ("uniform", "weighted", "uniform"),
+    ]
+    assert [row["max_features"] for row in curves["uniform"]] == [512, 256, 128, 64, 32]
     with open("rows.csv") as table:
         assert [int(row["bytes"]) for row in csv.DictReader(table)] == [row["bytes"] for row in rows]
     assert Image.open("plot.png").width > 1000
@@ -191,6 +198,43 @@ def test_an_applied_plan_fits_and_equals_a_fresh_build(index, plan, original, tm
     fresh = afresh(info.settings, original, tmp_path / "fresh")
     assert stored(index) == stored(fresh)
     assert answers(index, range(6)) == answers(fresh, range(6))
+
+
+def test_when_storage_binds_it_chooses_the_compact_form_and_learnt_sampling_and_says_what_is_lost(
+    cli, original, tmp_path
+):
+    index = afresh(cbir.Settings(sampling="weighted"), original, tmp_path / "index")
+    said = " ".join(cli("tune", "--max-storage", "24kB", "--queries", "72", "--apply", "--yes").out.split())
+    assert re.search(r"--sampling learnt --compact\..*verified answers \d+% to \d+%.*reads every picture again", said)
+    assert (index.settings.sampling, index.settings.compact, index.info().bytes <= 24_000) == ("learnt", True, True)
+
+
+def test_the_sampler_stays_while_a_picture_is_missing(tmp_path):
+    index = cbir.Index.create(tmp_path / "index", cbir.Settings(sampling="weighted"))
+    index.add(paths := paint(tmp_path / "photos", range(8)))
+    paths[0].unlink()
+    plan = index.tuner.plan(Budget(18_000), evidence=cbir.Evidence(queries=16))
+    assert (plan.reads_pictures, index.tuner.apply(plan, confirm=True).images) == (False, 8)
+
+
+def test_the_compact_form_is_passed_over_if_opening_it_takes_too_long(index, monkeypatch):
+    monkeypatch.setattr(costs, "warm_query_ms", lambda *_: 10)
+    monkeypatch.setattr(costs.Speed, "_time_opening", lambda *_: 5000)
+    assert not index.tuner.plan(
+        Budget(80_000, max_query_ms=50), evidence=cbir.Evidence(queries=8)
+    ).choice.settings.compact
+
+
+def test_groups_take_queries_that_are_not_indexed(cli, index, original, tmp_path):
+    rows = [f"{original}/photos/{seed}/{view}.jpg,{seed},0" for seed in range(3) for view in range(4)]
+    for seed, shown in enumerate((0, 1, 77)):
+        painting(shown).rotate(5).save(tmp_path / f"asked{seed}.jpg")
+        rows.append(f"asked{seed}.jpg,{seed},1")
+    (tmp_path / "groups.csv").write_text("\n".join(["path,group,is_query", *rows]))
+    sweep = cli("sweep", "--groups", "groups.csv", "--threshold", "0", "--json").json
+    assert "mAP over 3 of 3" in sweep["notes"][0]
+    assert sweep["rows"][0]["verified"] == pytest.approx(2 / 3, abs=1e-3)
+    assert 2 / 3 < sweep["rows"][0]["accuracy"] < 1
 
 
 def test_a_prediction_that_falls_short_still_fits(index, plan):
