@@ -113,7 +113,7 @@ def _prefer(first: Content, second: Content, comparison: Comparison) -> _Prefere
         (not one.is_padded, not two.is_padded, "it has no padding"),
         (one.margin, two.margin, "it shows the most of the scene"),
     ]
-    # Between different pictures, a slight lead in detail is noise, and could have three of them beat each other in turn.
+    # Between different pictures, a slight lead in detail is noise, by which three could beat each other in turn.
     if by_detail and detail and (detail.is_decisive or not comparison.difference):
         merits.append((by_detail.first_wins, not by_detail.first_wins, by_detail.reason))
     smallest = (

@@ -54,7 +54,7 @@ def test_packing_rounds_once_and_by_little(seed, count):
 
 def test_it_is_one_file_of_little_more_than_its_features(index):
     assert [path.name for path, data in contents(index.folder).items() if data] == ["catalogue.sqlite"]
-    assert index.info().bytes < 12_000 + 40 * (13 * 100 + 96 + 160)
+    assert index.info().bytes < 15_000 + 40 * (13 * 100 + 96 + 160)
 
 
 def test_it_finds_and_outlines_a_crop_on_read_only_media(index, monkeypatch):

@@ -200,11 +200,10 @@ def test_an_applied_plan_fits_and_equals_a_fresh_build(index, plan, original, tm
     assert answers(index, range(6)) == answers(fresh, range(6))
 
 
-def test_when_storage_binds_it_chooses_the_compact_form_and_learnt_sampling_and_says_what_is_lost(
-    cli, original, tmp_path
-):
-    index = afresh(cbir.Settings(sampling="weighted"), original, tmp_path / "index")
-    said = " ".join(cli("tune", "--max-storage", "24kB", "--queries", "72", "--apply", "--yes").out.split())
+def test_a_tight_budget_gets_the_compact_form_and_learnt_sampling_and_says_what_is_lost(cli, tmp_path):
+    index = cbir.Index.create(tmp_path / "index", cbir.Settings(sampling="weighted"))
+    index.add(paint(tmp_path / "photos", range(24)))
+    said = " ".join(cli("tune", "--max-storage", "24kB", "--queries", "48", "--apply", "--yes").out.split())
     assert re.search(r"--sampling learnt --compact\..*verified answers \d+% to \d+%.*reads every picture again", said)
     assert (index.settings.sampling, index.settings.compact, index.info().bytes <= 24_000) == ("learnt", True, True)
 

@@ -44,6 +44,7 @@ def upload(path):
     [
         ({}, []),
         ({"top": 3, "box": "100,20,400,300"}, ["--top", 3, "--box", "100,20,400,300"]),
+        ({"min_confidence": 0.9}, ["--min-confidence", "0.9"]),
         ({"verified_only": True, "ranking": "bof"}, ["--verified-only", "--ranking", "bof"]),
     ],
 )
