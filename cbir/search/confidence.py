@@ -11,7 +11,7 @@ from importlib import resources
 import numpy as np
 
 from cbir.core.arrays import unpack_arrays
-from cbir.search.verification import Fit
+from cbir.search.scores import Fits
 from cbir.store.snapshot import Snapshot
 
 _LEAST_SIMILARITY = 1e-6
@@ -20,21 +20,16 @@ _MOST, _DECIMALS = 0.999, 3  # the calibration cannot vouch for more
 
 
 def evidence(
-    slots: np.ndarray,
-    fits: Sequence[Fit | None],
-    votes: np.ndarray,
-    similarity: np.ndarray,
-    leads: np.ndarray,
-    snapshot: Snapshot,
+    slots: Sequence[int], fits: Fits, votes: np.ndarray, similarity: np.ndarray, leads: np.ndarray, snapshot: Snapshot
 ) -> list[list[float]]:
-    """The cues of each of these slots, whose `fits` may be unverified.
+    """The cues of each of these slots.
 
     `votes`, as multiples of chance, `similarity` and `leads` are those of every slot. Verified results have
     weights of their own, so a row is zero in the other kind's half.
     """
     rivals, rows = math.log(max(1, int(np.count_nonzero(snapshot.live)))), []
-    for slot, fit in zip(slots.tolist(), fits, strict=True):
-        alike = max(float(similarity[slot]), _LEAST_SIMILARITY)
+    for slot in slots:
+        fit, alike = fits.get(slot), max(float(similarity[slot]), _LEAST_SIMILARITY)
         shared = [1, rivals, math.log1p(snapshot.feature_counts[slot]), math.log(alike)]
         support = fit.support / fit.needed if fit else 0
         if fit and fit.verified:

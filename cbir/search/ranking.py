@@ -8,7 +8,7 @@ A query comes as one or more passes. The next is tried only if the last one veri
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +29,6 @@ from cbir.store.snapshot import Snapshot
 
 Records = Callable[[Sequence[int]], Mapping[int, Record]]
 """Slots → the stored records of those pictures, by slot. A picture that has just been removed is left out."""
-
 
 _MIRRORED_LEAD = 1.5  # a symmetric thing fits both ways, so the mirrored fit has to be clearly better
 _LEAST_MIRRORED_VOTES = 0.5  # of a picture's straight ones: with fewer, that cannot be so
@@ -87,16 +86,9 @@ class Ranker:
         verified, eligible = verified_fits(fits), self.snapshot.live
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
-        slots, votes = best_slots(scores, top, eligible), votes_over_chance(matches, self.snapshot)
-        cues = evidence(
-            slots,
-            list(map(fits.get, slots.tolist())),
-            votes,
-            similarity,
-            leads(fused, verified, self.snapshot.live),
-            self.snapshot,
-        )
-        return [Ranked(s, float(scores[s]), verified.get(s), row) for s, row in zip(slots.tolist(), cues, strict=True)]
+        slots, votes = best_slots(scores, top, eligible).tolist(), votes_over_chance(matches, self.snapshot)
+        cues = evidence(slots, fits, votes, similarity, leads(fused, verified, self.snapshot.live), self.snapshot)
+        return [Ranked(s, float(scores[s]), verified.get(s), row) for s, row in zip(slots, cues, strict=True)]
 
     def slots(self, passes: Iterable[Query], top: int, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
         """Only the order of `rank`, and whether each is verified, which is much cheaper for a long list."""
@@ -121,9 +113,12 @@ class Ranker:
         return fits
 
     def _search(self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None) -> _Outcome:
+        is_costly = False
         for query in passes:
-            outcome = self._one_pass(query, top, shortlist, ranking)
-            if self._other_views(query, outcome.fits):
+            outcome = self._one_pass(replace(query, mirrored=None) if is_costly else query, top, shortlist, ranking)
+            # In a large or a repetitive collection, a further pass is not mirrored, nor made once a copy is found.
+            is_costly = outcome.matches.is_repetitive or not outcome.matches.is_complete
+            if self._other_views(query, outcome.fits) or (is_costly and verified_fits(outcome.fits)):
                 break
         return outcome
 
@@ -164,7 +159,7 @@ class Ranker:
             first = first[mirrored.votes[first] > _LEAST_MIRRORED_VOTES * matches.votes[first]]
             first = first[mirrored.starts[first + 1] - mirrored.starts[first] >= MIN_INLIERS]
             _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
-        if query.points is not None and not self._other_views(query, fits):
+        if query.points is not None and not (matches.is_repetitive or self._other_views(query, fits)):
             fits |= self._match_exhaustively(query, hinted(fused, fits), fits, shortlist)
         fused = hinted(fused, fits)
         if matches.is_complete and len(verified_fits(fits)) < top:
@@ -236,9 +231,8 @@ class Ranker:
     def _among(self, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
         """Those of the slots that are still there, and a ranker of them alone."""
         found = self.records(slots.tolist())
-        return list(found), Ranker.of(
-            [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()], self.recipe
-        )
+        records = [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()]
+        return list(found), Ranker.of(records, self.recipe)
 
     def _best_of(self, rankings: Sequence[np.ndarray], count: int) -> np.ndarray:
         return np.unique(np.concatenate([best_slots(scores, count, self.snapshot.live) for scores in rankings]))

@@ -156,12 +156,10 @@ def verify_pairs(
 
 def _best_rows(matches: Matches, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each slot's matches, the weightiest first, and where each slot's start among them."""
-    starts, counts = matches.starts[slots], matches.starts[slots + 1] - matches.starts[slots]
-    owner = np.repeat(np.arange(len(slots)), counts)
-    place = np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
-    rows = starts[owner] + place
-    rows = rows[np.lexsort((-matches.weight[rows], owner))][place < _MOST_MATCHES]
-    return rows, np.concatenate([[0], np.minimum(counts, _MOST_MATCHES).cumsum()])
+    parts = [np.empty(0, np.int64)]
+    for start, end in zip(matches.starts[slots], matches.starts[slots + 1], strict=True):
+        parts.append(start + np.argsort(-matches.weight[start:end], kind="stable")[:_MOST_MATCHES])
+    return np.concatenate(parts), np.cumsum([len(part) for part in parts])
 
 
 def _coverage(fit: Fit, query_points: np.ndarray) -> float:

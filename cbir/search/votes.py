@@ -23,6 +23,7 @@ _DISTANCE_SIGMA = 16  # bits
 _WEIGHT_BY_DISTANCE = np.exp(-((np.arange(65) / _DISTANCE_SIGMA) ** 2)).astype(np.float32)
 USUAL_FEATURES = 512  # of a stored picture: the constants of the search were chosen at this many
 FEWEST_FEATURES = 16  # a picture with fewer counts as having so many, or one chance match would make it the best
+_LEAST_MEAN_SHARE = 0.5  # photos give about 0.9, and pages of text 0.3
 _INCONSISTENT_WEIGHT = 0.25  # of every match, whatever its rotation and scale
 
 # Matches are counted in bins an octave and an eighth of a turn wide.
@@ -51,6 +52,11 @@ class Matches:
     query_features: int
     is_complete: bool
     """False if some of the query was left out, to save time."""
+
+    @property
+    def is_repetitive(self) -> bool:
+        """Whether a query feature mostly matches several in one picture, as in text or a pattern."""
+        return bool(self.share.sum() < _LEAST_MEAN_SHARE * len(self.share))
 
 
 def cast_votes(hits: Hits, features: QueryFeatures, idf: np.ndarray, feature_counts: np.ndarray) -> Matches:

@@ -4,18 +4,19 @@ The ranking's constants were chosen on the first half (even groups), and confirm
 """
 
 import contextlib
+import functools
 from functools import partial
 from unittest import mock
 
 import numpy as np
 
 from cbir.core.settings import Effort, Settings
-from cbir.describe import extraction
 from cbir.describe.descriptors import colour, texture
+from cbir.describe.query import query_passes
 from cbir.describe.recipe import Recipe
 from cbir.describe.vocabulary import shipped_vocabulary
 from cbir.media.images import load_picture
-from cbir.search import ranking
+from cbir.search import lookup, ranking
 from cbir.tuning.metrics import average_precision, ns_score, precision_at
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
@@ -33,9 +34,13 @@ VARIANTS = [
     ("no texture", [NO_TEXTURE], Effort()),
     ("no colour", [NO_COLOUR], Effort()),
     ("votes alone", [NO_COLOUR, NO_TEXTURE], Effort(shortlist=0)),
-    ("512 query features, not 1,000", [], Effort(features=512)),
-    ("2,000 query features", [], Effort(features=2000)),
-    ("one word a query feature, not five", [(extraction, "_WORDS_A_FEATURE", 1)], Effort()),
+    (
+        "no exhaustive matching",
+        [(ranking, "_EXHAUSTIVE_FEATURES", 0), (ranking, "_EXHAUSTIVE_BESIDE_A_COPY", 0)],
+        Effort(),
+    ),
+    ("300 query features at most, not 1,000", [], Effort(features=300)),
+    ("one word a query feature, not five", [(lookup, "WORDS_A_FEATURE", 1)], Effort()),
 ]
 
 
@@ -49,18 +54,21 @@ def prepare(name):
     return pool, group, slots
 
 
-def describe(effort, words, path):
-    with mock.patch.object(extraction, "_WORDS_A_FEATURE", words):  # a worker has none of this process's changes
-        return extraction.extract_query(load_picture(path), RECIPE, effort)
+def describe(effort, path):
+    return list(query_passes(load_picture(path), RECIPE, effort))
+
+
+@functools.cache
+def queries_of(pool, slots, effort):
+    return [
+        passes for _, passes in BatchReader().results(partial(describe, effort), [pool.paths[s] for s in slots], "")
+    ]
 
 
 def halves(name, pool, group, slots, effort):
     ranker, scores = pool.ranker(RECIPE.settings), ([], [])
-    queries = BatchReader().results(
-        partial(describe, effort, extraction._WORDS_A_FEATURE), [pool.paths[slot] for slot in slots], ""
-    )
-    for slot, (_, query) in zip(slots, queries, strict=True):
-        order = ranker.slots(query, {"ukbench": 4, "scenes8": 11}.get(name, len(group)), effort.shortlist)
+    for slot, passes in zip(slots, queries_of(pool, tuple(slots), effort), strict=True):
+        order, _ = ranker.slots(passes, {"ukbench": 4, "scenes8": 11}.get(name, len(group)), effort.shortlist)
         others = group[order[order != slot]] == group[slot]
         if name == "scenes8":
             scores[slot // 4 % 2].append(precision_at(others, 10))

@@ -58,6 +58,8 @@ def our_column(indexes, scratch):
     seconds = (cpu_seconds() - started) / 1000
     searches = {name: searcher(indexes[name]) for name in SETS}
     column = measure(searches, searches, {name: indexes[name].info().bytes for name in SETS}, seconds)
+    absent = cpu_time(indexes["ukbench"].query, pictures("holidays")[::5])
+    column["a warm query that finds nothing"] = f"{absent / unit_b():.2f} B"
     whole = run_cbir("index", DATA / "ukbench/images", "--index", scratch / "command").cpu
     column["indexing a picture, as a command with its start-up"] = f"{whole / 1000 / unit_b():.3f} B"
 

@@ -171,7 +171,11 @@ def table_row(settings, ranking, errors):
 def table(features, measures, ranking):
     errors = {}
     headers = "Features", "Measure", "N-S", "Holidays mAP", "scenes8 P@10", "kB a picture", "Index, B", "Query, B"
-    choices = [cbir.Settings(name, measure, max_features=CAPS[0]) for name in features for measure in measures]
+    choices = [
+        cbir.Settings(name, measure, max_features=CAPS[0], sampling="weighted")
+        for name in features
+        for measure in measures
+    ]
     print_markdown(headers, [table_row(settings, ranking, errors) for settings in choices])
     print("Standard errors:", ", ".join(f"{name} {min(e):.3f} to {max(e):.3f}" for name, e in errors.items()))
 

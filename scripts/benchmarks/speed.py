@@ -63,7 +63,12 @@ def stages(index):
             chosen,
             traffic(1.5e6),
         ),
-        ("query: features", lambda p: next(query_passes(p, view.recipe, view.state.effort)), loaded, None),
+        (
+            "query: the first pass's features",
+            lambda p: next(query_passes(p, view.recipe, view.state.effort)),
+            loaded,
+            None,
+        ),
         ("query: search to verified ranks", lambda q: ranker.rank(q, 10, view.state.effort.shortlist), queries, None),
     ]
     table = [

@@ -27,14 +27,17 @@ def prediction_errors(plan, copy):
 
 def described(plan):
     settings = plan.choice.settings
-    return f"threshold {settings.threshold:g}, cap {settings.max_features}, {plan.choice.effort.picture_size} px"
+    form = "compact" if settings.compact else "standard"
+    return (
+        f"{form}, threshold {settings.threshold:g}, cap {settings.max_features}, {plan.choice.effort.picture_size} px"
+    )
 
 
 def budgets(index, scratch):
     rows, quick = [], 0.6 * index.tuner.check(budget=cbir.Budget()).query_ms
     for title, budget in (
         ("6 MB", cbir.Budget.of(max_storage="6MB")),
-        ("3.5 MB", cbir.Budget.of(max_storage="3.5MB")),
+        ("1 MB", cbir.Budget.of(max_storage="1MB")),
         ("60% of the query time", cbir.Budget(max_query_ms=quick)),
     ):
         plan = index.tuner.plan(budget)
@@ -56,13 +59,13 @@ def growth(scratch):
     paths = pictures("ukbench") + pictures("holidays") + pictures("pascal01") + pictures("scenes8")[:2225]
     index = cbir.Index.create(scratch / "growing")
     index.add(*paths[::10])
-    plan = index.tuner.plan(cbir.Budget.of(max_storage="40MB", images=len(paths)))
+    plan = index.tuner.plan(cbir.Budget.of(max_storage="20MB", images=len(paths)))
     index.tuner.apply(plan, confirm=True)
     index.add(*paths)
     errors = ", ".join(
         f"{a} {b}" for a, b in zip(("bytes", "time", "memory"), prediction_errors(plan, index), strict=True)
     )
-    print(f"Planned from {len(paths) // 10} pictures for {len(paths):,} in 40 MB ({described(plan)}): {errors}")
+    print(f"Planned from {len(paths) // 10} pictures for {len(paths):,} in 20 MB ({described(plan)}): {errors}")
 
 
 def main():
@@ -74,7 +77,7 @@ def main():
         indexing, started = cpu_seconds() - started, cpu_seconds()
         index.tuner.sweep()
         print(f"A default sweep costs {(cpu_seconds() - started) / indexing:.1f} times indexing\n")
-        sweep = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000))
+        sweep = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000), curves=True)
         print_markdown(sweep_table(sweep).headers, sweep_table(sweep).rows)
         (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_plot(sweep))
         budgets(index, scratch)
