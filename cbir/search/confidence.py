@@ -11,6 +11,7 @@ from importlib import resources
 import numpy as np
 
 from cbir.core.arrays import unpack_arrays
+from cbir.describe.recipe import Recipe
 from cbir.search.scores import Fits
 from cbir.store.snapshot import Snapshot
 
@@ -43,9 +44,9 @@ def evidence(
     return rows
 
 
-def confidences(cues: Sequence[Sequence[float]], features: str) -> list[float]:
+def confidences(cues: Sequence[Sequence[float]], recipe: Recipe) -> list[float]:
     """For results in ranked order. None is surer than one before it, so a least confidence keeps the first few."""
-    weights = _shipped_weights(features)
+    weights = _shipped_weights(recipe.settings.features, recipe.extractor.dense)
     chances = 1 / (1 + np.exp(-np.reshape(cues, (-1, len(weights))) @ weights))
     return np.minimum.accumulate(chances).clip(max=_MOST).round(_DECIMALS).tolist()
 
@@ -55,5 +56,9 @@ def model_file(features: str) -> str:
 
 
 @functools.cache
-def _shipped_weights(features: str) -> np.ndarray:
-    return unpack_arrays((resources.files("cbir") / "data" / model_file(features)).read_bytes())["weights"]
+def _shipped_weights(features: str, is_dense: bool) -> np.ndarray:
+    """An extractor that has no calibration of its own takes that of its kind."""
+    own, of_its_kind = (
+        resources.files("cbir") / "data" / model_file(name) for name in (features, "dense-sift" if is_dense else "sift")
+    )
+    return unpack_arrays((own if own.is_file() else of_its_kind).read_bytes())["weights"]

@@ -1,23 +1,30 @@
 """Accuracy per byte on the mixed set: the phone references, Holidays and UKBench in one index.
 
-`budgets` tunes it with no labels, `confidence` leaves half the phone references out, and `samplers` draws a plot.
+`budgets` tunes it with no labels, `confidence` leaves half the phone references out, `samplers` draws a plot,
+`proxy` compares simulated queries with real ones, and `opening` times the compact form.
 The search's constants were chosen on the first half of each set (even groups), and confirmed on the second.
 """
 
 import argparse
+import itertools
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import spearmanr
 
 import cbir
+from cbir.core.units import format_size
 from cbir.indexing.retune import write_tuned_copy
 from cbir.report.plots import panels, to_png
+from cbir.tuning.costs import index_of
 from cbir.tuning.metrics import average_precision, ns_score
+from cbir.tuning.stand_ins import stand_ins
+from cbir.tuning.usage import measure_usage
 from cbir.workers.batch import BatchReader
 from scripts.benchmarks.accuracy import crops
-from scripts.common import CHECKOUT, DATA, pictures, print_markdown
+from scripts.common import CHECKOUT, DATA, pictures, print_markdown, unit_b
 from tests.support.copies import has_texture
 from tests.support.datasets import groups
 
@@ -153,8 +160,49 @@ def samplers(index, scratch):
     print_markdown(("Selection", "Bytes", *names), rows)
 
 
+def proxy(index, scratch):
+    """Whether the label-free proxy ranks settings as the real phone photos do."""
+    compact = pruned_copy(index, scratch / "compact", compact=True)
+    simulated, real = (
+        [trial for curve in compact.tuner.sweep([0], curves=True, evidence=evidence).curves.values() for trial in curve]
+        for evidence in (None, cbir.Evidence(DATA / "phone/groups.csv"))
+    )
+    for name in ("accuracy", "verified"):
+        agreement = spearmanr(*([getattr(trial, name).value for trial in trials] for trials in (simulated, real)))
+        print(
+            f"Rank correlation of the proxy's {name} with real photos', over {len(real)} settings: {agreement[0]:.2f}"
+        )
+    print()
+
+
+def opening(index, scratch):
+    """What the compact form costs each process, at 2,000 bytes a picture. Stand-ins make up the larger collections."""
+    view, rows = pruned_copy(index, scratch / "opened", max_features=134, compact=True).searcher.view(), []
+    records = [record for _, record in view.store.catalogue.records()]
+    for size in (len(records), 10_000, 100_000):
+        for compact in (True, False):
+            recipe = replace(view.recipe, settings=replace(view.recipe.settings, compact=compact))
+            store = index_of(
+                itertools.chain(records, stand_ins(records, size - len(records))), recipe, scratch / f"{size} {compact}"
+            )
+            usage = measure_usage(store.folder, groups("phone")[1][::15])
+            times = (
+                f"{ms / 1000 / unit_b():.{digits}f} B" for ms, digits in ((usage.startup_ms, 0), (usage.query_ms, 2))
+            )
+            rows.append(
+                (
+                    f"{size:,}",
+                    "compact" if compact else "standard",
+                    format_size(store.size()),
+                    *times,
+                    format_size(usage.memory),
+                )
+            )
+    print_markdown(("Pictures", "Form", "Size", "First answer", "A warm query", "Peak memory"), rows)
+
+
 def main():
-    parts = {part.__name__: part for part in (budgets, confidence, samplers)}
+    parts = {part.__name__: part for part in (budgets, confidence, samplers, proxy, opening)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     with tempfile.TemporaryDirectory() as folder:
