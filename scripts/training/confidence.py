@@ -39,7 +39,7 @@ SIZES, CAPS = (4, 40, 400, 3000), (512, 128, 32)
 QUERIES, RESULTS = 400, 4  # of each kind, and for each query
 STICKERS, STICKERED_SHARE, STICKER_SIDE = 4, 0.15, (0.1, 0.25)
 BEHIND_EVERY = 4  # of the queries that have no answer
-MISLEADING_WEIGHT = 0.02  # they are made common in order to learn from them, and so count for less
+MISLEADING_WEIGHT = 0.015  # they are made common in order to learn from them, and so count for less
 PLACE_SHARE, MOST_RELIEF = 0.5, 0.25
 SAME_SCENE = 0.8  # of the needed support, as stored features alone find fewer matches than a query
 
