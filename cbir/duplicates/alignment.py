@@ -114,4 +114,4 @@ def structure(luma: np.ndarray) -> np.ndarray:
     values = luma.astype(np.float32)
     detail = cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.blur(values, (9, 9))
     contrast = cv2.blur(np.abs(detail), (_WINDOW, _WINDOW)) + _CONTRAST_FLOOR
-    return cv2.convertScaleAbs(cv2.max(detail / contrast * 40 + 128, 0))
+    return cv2.convertScaleAbs(np.maximum(detail / contrast * 40 + 128, 0))

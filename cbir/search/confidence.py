@@ -5,50 +5,56 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir.core.arrays import unpack_arrays
 from cbir.describe.recipe import Recipe
+from cbir.search.fusion import votes_over_chance
 from cbir.search.scores import Fits
+from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
 from cbir.store.snapshot import Snapshot
 
 _LEAST_SIMILARITY = 1e-6
 _LEAST_COVERAGE, _LEAST_LEAD = 0.05, 0.01
 _MOST, _DECIMALS = 0.999, 3  # the calibration cannot vouch for more
+_MOST_IF_PLAIN = 0.5  # colour and texture alone cannot tell one clear sky from another
+
+
+class Evidence(NamedTuple):
+    cues: list[float]
+    """Verified results have weights of their own, so the other kind's half is zero."""
+    ceiling: float
 
 
 def evidence(
-    slots: Sequence[int], fits: Fits, votes: np.ndarray, similarity: np.ndarray, leads: np.ndarray, snapshot: Snapshot
-) -> list[list[float]]:
-    """The cues of each of these slots.
-
-    `votes`, as multiples of chance, `similarity` and `leads` are those of every slot. Verified results have
-    weights of their own, so a row is zero in the other kind's half.
-    """
-    rivals, rows = math.log(max(1, int(np.count_nonzero(snapshot.live)))), []
+    slots: Sequence[int], fits: Fits, matches: Matches, similarity: np.ndarray, leads: np.ndarray, snapshot: Snapshot
+) -> Iterator[Evidence]:
+    """For each of these slots. `similarity` and `leads` are those of every slot."""
+    votes, rivals = votes_over_chance(matches, snapshot), math.log(max(1, int(np.count_nonzero(snapshot.live))))
+    density = math.log(min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES))
     for slot in slots:
-        fit, alike = fits.get(slot), max(float(similarity[slot]), _LEAST_SIMILARITY)
-        shared = [1, rivals, math.log1p(snapshot.feature_counts[slot]), math.log(alike)]
-        support = fit.support / fit.needed if fit else 0
+        shared = [1, rivals, density, math.log(max(similarity[slot], _LEAST_SIMILARITY))]
+        support = fit.support / fit.needed if (fit := fits.get(slot)) else 0
         if fit and fit.verified:
             # What lies off centre is more often something in the background than the subject of the photo.
             off_centre = math.dist(fit.query_points.mean(axis=0), (0.5, 0.5))
             own = [*shared, math.log(support), math.log(fit.coverage + _LEAST_COVERAGE), off_centre]
-            rows.append(own + [0] * len(own))
+            yield Evidence(own + [0] * len(own), _MOST)
         else:
             own = [*shared, min(support, 1), math.log(votes[slot]), math.log(max(leads[slot], _LEAST_LEAD))]
-            rows.append([0] * len(own) + own)
-    return rows
+            yield Evidence([0] * len(own) + own, _MOST_IF_PLAIN if matches.query_features < FEWEST_FEATURES else _MOST)
 
 
-def confidences(cues: Sequence[Sequence[float]], recipe: Recipe) -> list[float]:
+def confidences(results: Sequence[Evidence], recipe: Recipe) -> list[float]:
     """For results in ranked order. None is surer than one before it, so a least confidence keeps the first few."""
     weights = _shipped_weights(recipe.settings.features, recipe.extractor.dense)
-    chances = 1 / (1 + np.exp(-np.reshape(cues, (-1, len(weights))) @ weights))
-    return np.minimum.accumulate(chances).clip(max=_MOST).round(_DECIMALS).tolist()
+    odds = np.exp(np.reshape([result.cues for result in results], (-1, len(weights))) @ weights)
+    chances = np.minimum(odds / (1 + odds), [result.ceiling for result in results])
+    return np.minimum.accumulate(chances).round(_DECIMALS).tolist()
 
 
 def model_file(features: str) -> str:

@@ -18,9 +18,9 @@ from cbir.core.records import Record
 from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
-from cbir.search.confidence import evidence
+from cbir.search.confidence import Evidence, evidence
 from cbir.search.exhaustive import match_exhaustively
-from cbir.search.fusion import blend, fuse, global_similarity, votes_over_chance
+from cbir.search.fusion import blend, fuse, global_similarity
 from cbir.search.lookup import budgeted_search
 from cbir.search.scores import Fits, best_slots, final_scores, hinted, leads, strengths, verified_fits
 from cbir.search.verification import MIN_INLIERS, Fit, verify, verify_pairs
@@ -52,8 +52,8 @@ class Ranked:
     score: float
     fit: Fit | None
     """Only a verified picture has one."""
-    cues: list[float]
-    """The evidence from which its confidence follows."""
+    evidence: Evidence
+    """What its confidence follows from."""
 
 
 class _Outcome(NamedTuple):
@@ -86,9 +86,9 @@ class Ranker:
         verified, eligible = verified_fits(fits), self.snapshot.live
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
-        slots, votes = best_slots(scores, top, eligible).tolist(), votes_over_chance(matches, self.snapshot)
-        cues = evidence(slots, fits, votes, similarity, leads(fused, verified, self.snapshot.live), self.snapshot)
-        return [Ranked(s, float(scores[s]), verified.get(s), row) for s, row in zip(slots, cues, strict=True)]
+        slots = best_slots(scores, top, eligible).tolist()
+        each = evidence(slots, fits, matches, similarity, leads(fused, verified, self.snapshot.live), self.snapshot)
+        return [Ranked(s, float(scores[s]), verified.get(s), own) for s, own in zip(slots, each, strict=True)]
 
     def slots(self, passes: Iterable[Query], top: int, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
         """Only the order of `rank`, and whether each is verified, which is much cheaper for a long list."""

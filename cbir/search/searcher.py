@@ -116,7 +116,7 @@ def _rank(picture: Picture, view: View, request: Request, effort: Effort) -> lis
         passes = [request.focus(fullest, view.recipe) if request.focus else fullest]
     ranker = Ranker(view.snapshot, view.recipe, view.records)
     ranked = ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only)
-    sure = confidences([item.cues for item in ranked], view.recipe)
+    sure = confidences([item.evidence for item in ranked], view.recipe)
     return [pair for pair in zip(ranked, sure, strict=True) if pair[1] >= request.min_confidence]
 
 

@@ -116,7 +116,7 @@ def examples(records, present, absent, recipe):
             asked = [*enumerate(present[first : first + size]), *((None, q) for q in absent[first : first + size])]
             for source, (passes, misleads) in asked:
                 for item in ranker.rank(passes, RESULTS, Effort().shortlist):
-                    yield item.cues, item.slot == source, MISLEADING_WEIGHT if misleads else 1
+                    yield item.evidence.cues, item.slot == source, MISLEADING_WEIGHT if misleads else 1
 
 
 def main():
@@ -135,12 +135,14 @@ def main():
     distinct = without_repeats(found, Recipe(Settings(), shipped_vocabulary("sift")), reader)
     paths = np.random.default_rng(0).permutation(distinct).tolist()
     stickers = [load_picture(paths.pop(), 128).pixels for _ in range(STICKERS)]
-    strangers, indexed = paths[:QUERIES], paths[QUERIES:][: SIZES[-1]]
+    # In order, so that a small index and its unanswerable queries are of one kind, as a user's often are.
+    strangers, asked = sorted(paths[:QUERIES]), sorted(paths[QUERIES : 2 * QUERIES])
+    indexed = [*asked, *paths[2 * QUERIES :]][: SIZES[-1]]
     behind = dict(zip(strangers[1::BEHIND_EVERY], indexed[1::BEHIND_EVERY], strict=False))
     ask = partial(query_of, recipe, stickers, set(strangers[::2]), behind)
     records, present, absent = (
         [result for _, result in reader.results(job, some, "Extracting")]
-        for job, some in ((partial(record_of, recipe, stickers), indexed), (ask, indexed[:QUERIES]), (ask, strangers))
+        for job, some in ((partial(record_of, recipe, stickers), indexed), (ask, asked), (ask, strangers))
     )
     with one_thread():
         cues, is_right, weights = map(np.array, zip(*examples(records, present, absent, recipe), strict=True))

@@ -210,3 +210,9 @@ def test_a_margin_with_a_note_is_not_padding(collection, cup):
     framed = ImageOps.expand(collection.save("photo.jpg", cup, age=9), 60, "white")
     collection.save("noted.jpg", written(framed, "Rome, 1987", (70, 480), 12, "grey"))
     assert collection.groups() == []
+
+
+def test_pictures_of_a_pixel_or_two_are_compared_like_any(collection):
+    for number, size in enumerate([(1, 1), (1, 4), (4, 1), (2, 2), (3000, 18)]):
+        collection.save(f"{number}.png", Image.new("L", size, 9 * number))
+    assert collection.groups() == []

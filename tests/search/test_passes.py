@@ -80,3 +80,12 @@ def test_a_least_confidence_on_the_command_line(cli, tmp_path):
     assert present["results"][0]["confidence"] >= 0.9
     done = cli("query", "absent.png", "--min-confidence", "90")
     assert (done.status, "from 0 to 1" in done.err) == (2, True)
+
+
+def test_a_plain_picture_is_not_taken_for_another_plain_one(tmp_path):
+    paint(tmp_path / "photos", range(8))
+    Image.new("RGB", (320, 240), (120, 170, 230)).save(tmp_path / "photos/sky.png")
+    index = cbir.Index.create(tmp_path / "index")
+    index.add(tmp_path / "photos")
+    best = index.query(Image.new("RGB", (320, 240), (125, 172, 236)))[0]
+    assert (names([best]), best.confidence < 0.9) == (["sky.png"], True)
