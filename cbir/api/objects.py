@@ -81,7 +81,7 @@ class Objects:
         negative_paths = files_in(as_paths(negative), list_files(as_paths(positive))) if negative else []
         with self._store.locked(), one_thread():
             recipe = self._searcher.view().recipe
-            loader = ExampleLoader(recipe, reader)
+            loader = ExampleLoader(recipe, reader, as_stored=not negative)
             positives = loader.positives(positive_paths, rows, _named("positive", positive))
             if negative:
                 negatives = loader.negatives(negative_paths, _named("negative", negative) + ", less the positives,")

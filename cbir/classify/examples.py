@@ -37,6 +37,9 @@ log = logging.getLogger("cbir")
 class ExampleLoader:
     recipe: Recipe
     reader: BatchReader
+    as_stored: bool = False
+    """Learn only from the features that the index would keep. Beside negatives drawn from the index, any others
+    would mark the positives by how they were selected, and not by what they show."""
     seen: dict[bytes, str] = field(default_factory=dict)
     """The path of each example by its digest: a copy would teach nothing, and flatter the held-out figures."""
 
@@ -44,7 +47,7 @@ class ExampleLoader:
         examples = []
         for path, record in self._records(paths, "Reading positives"):
             inside = [within(record.features["geometry"], _box(row, record.size)) for row in boxes.get(path, ())]
-            if example := self._example(path, record, True, np.any(inside, axis=0) if inside else slice(None)):
+            if example := self._example(path, record, True, np.any(inside, axis=0) if inside else True):
                 examples.append(example)
         require_enough(len(examples), what, paths, self.reader.skipped)
         if whole := [path for path in self.seen.values() if boxes and path not in boxes]:
@@ -79,14 +82,15 @@ class ExampleLoader:
                 yield path, record
 
     def _example(
-        self, path: str, record: Record, is_positive: bool, training: np.ndarray | slice = slice(None)
+        self, path: str, record: Record, is_positive: bool, inside: np.ndarray | bool = True
     ) -> Example | None:
         features = record.features
-        if not len(features[training]):
+        is_stored = survives(record.ranks, features["saliency"], self.recipe.settings)
+        training = features[(is_stored | (not self.as_stored)) & inside]
+        if not len(training):
             self.reader.skip(path, f"{'its box' if len(features) else 'it'} is too plain or small to hold a feature")
             return None
-        stored = features[survives(record.ranks, features["saliency"], self.recipe.settings)]
-        return Example(is_positive, features[training], stored)
+        return Example(is_positive, training, features[is_stored])
 
 
 def files_in(places: Sequence[PathName], without: Sequence[str] = ()) -> list[str]:

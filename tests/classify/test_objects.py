@@ -13,6 +13,7 @@ from cbir.classify.validation import area_under_curve
 from cbir.describe.extraction import choose_features
 from cbir.media.tables import Row
 from cbir.store.catalogue import Asset
+from cbir.workers.batch import BatchReader
 from tests.support import DATA, ENVIRONMENT, names, needs_shared_data, paint, painting, run_process
 from tests.support.datasets import pictures
 from tests.support.lessons import save_spotted, spotted, write_boxes
@@ -202,6 +203,15 @@ def test_real_flowers_are_found(tmp_path):
         index.add(*unseen, *others[1::10])
         index.objects.train("flowers", flowers[::6], others[::6], boxes=DATA / "objects" / "boxes.csv")
         assert sum(s.path in unseen for s in index.objects.find("flowers", top=15)) >= 12
+
+
+def test_beside_drawn_negatives_the_positives_teach_only_features_that_the_index_would_keep(index, lesson):
+    recipe = index.searcher.view().recipe
+    recipe = replace(recipe, settings=replace(recipe.settings, max_features=40))
+    paths = examples.files_in([lesson / "yes"])
+    for as_stored in (False, True):
+        loaded = examples.ExampleLoader(recipe, BatchReader(1), as_stored).positives(paths, {}, "yes")
+        assert {len(example.training) == 40 for example in loaded} == {as_stored}
 
 
 def test_a_box_one_pixel_wide_is_a_box():
