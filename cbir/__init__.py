@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from cbir.api.categories import CategoryInfo as CategoryInfo
     from cbir.api.categories import CategoryReport as CategoryReport
     from cbir.api.index import Index as Index
+    from cbir.api.models import ModelInfo as ModelInfo
+    from cbir.api.models import list_models as list_models
+    from cbir.api.models import prepare_model as prepare_model
     from cbir.api.objects import ObjectInfo as ObjectInfo
     from cbir.api.objects import ObjectReport as ObjectReport
     from cbir.api.show import Overlay as Overlay
@@ -36,16 +39,19 @@ if TYPE_CHECKING:
     from cbir.search.results import Result as Result
     from cbir.store.info import Info as Info
     from cbir.store.rows import Entry as Entry
+    from cbir.tuning.patches import PatchSweep as PatchSweep
     from cbir.tuning.study import Evidence as Evidence
     from cbir.tuning.sweep import Sweep as Sweep
     from cbir.tuning.tune import Plan as Plan
 
 _EXPORTS = {
     "api.categories": "CategoryInfo CategoryReport",
+    "api.models": "ModelInfo list_models prepare_model",
     "api.objects": "ObjectInfo ObjectReport",
     "classify.finding": "Sighting",
     "classify.predicting": "Prediction",
     "store.rows": "Entry",
+    "tuning.patches": "PatchSweep",
     "tuning.sweep": "Sweep",
     "tuning.tune": "Plan",
     "classify.histograms": "CategoryRecipe",

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cbir.classify.categories import CategoryModel
 from cbir.classify.histograms import CategoryRecipe
 from cbir.classify.labelled import read_classes, train_categories
-from cbir.classify.predicting import Prediction, predict, predict_each
+from cbir.classify.predicting import Prediction, predict, predict_each, predict_stored
 from cbir.classify.validation import Confusion
 from cbir.core.arguments import as_paths, require_type
 from cbir.core.errors import CbirError, UsageError
@@ -17,6 +17,7 @@ from cbir.core.trust import trust
 from cbir.core.types import PathName, Skipped
 from cbir.describe.features import get_extractor
 from cbir.describe.saliency import custom
+from cbir.indexing.models import with_model
 from cbir.media.images import Source
 from cbir.store.folder import Store
 from cbir.store.models import ModelStore, require_name
@@ -48,7 +49,7 @@ class CategoryReport(CategoryInfo):
 
 
 class Categories:
-    """A model has its own recipe and words, and reads the pictures itself. The index only keeps it."""
+    """A model has its own recipe and words, and reads the pictures itself unless the index holds their embeddings."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._models = store, ModelStore(store, "category")
@@ -62,11 +63,17 @@ class Categories:
         workers: int | None = None,
         progress: Progress = silent,
     ) -> CategoryReport:
-        """Learn a class from each subfolder, in place of any model of that name."""
+        """Learn a class from each subfolder, in place of any model of that name.
+
+        With no `recipe`, it learns from the embeddings of the index's neural model, if that has one.
+        """
         require_name(name)
         require_type("recipe", recipe, CategoryRecipe | None, "a cbir.CategoryRecipe")
-        recipe = recipe or CategoryRecipe()
+        own = self._store.catalogue.settings()
+        recipe = recipe or CategoryRecipe(model=own.model, patches=own.patches)
         recipe.check()
+        if recipe.embedding:
+            recipe = replace(recipe, model=with_model(recipe.embedding, None, None, progress).model)
         reader = BatchReader(workers, progress)
         with self._store.locked(), one_thread():
             labels = read_classes(folder, reader)
@@ -102,6 +109,9 @@ class Categories:
             paths = sorted(self._store.catalogue.stats())
             if not paths:
                 raise CbirError(f"the index in {self._store.folder} holds no pictures: name the pictures to label")
+            own = self._store.catalogue.settings()
+            if model.recipe.embedding and model.recipe.embedding.embeds_as(own) and not own.compact:
+                return predict_stored(model, self._store.catalogue)
         return predict_each(model, as_paths(paths), reader)
 
     def list(self) -> list[CategoryInfo]:
@@ -131,7 +141,7 @@ _unpacked = functools.lru_cache(maxsize=2)(CategoryModel.from_bytes)
 
 
 def _versions(recipe: CategoryRecipe) -> list[int]:
-    return [get_extractor(kind).version for kind in recipe.features]
+    return [get_extractor(settings.features).version for settings in recipe.channels]
 
 
 def _info(name: str, details: dict[str, Any]) -> CategoryInfo:

@@ -15,13 +15,15 @@ from cbir.indexing import update
 from cbir.indexing.removal import remove
 from cbir.indexing.settings import adopt_settings, require_settings
 from cbir.indexing.update import Report
-from cbir.store import info, repair
+from cbir.store import info, repair, unfinished
 from cbir.store.folder import Store, locate
 from cbir.store.rows import LARGEST_ID, Entry
 from cbir.store.state import State
 from cbir.workers.batch import BatchReader
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from cbir.api.categories import Categories
     from cbir.api.objects import Objects
     from cbir.api.tuner import Tuner
@@ -46,11 +48,15 @@ class Index:
     @classmethod
     def create(cls, folder: PathName, settings: Settings | None = None, *, exist_ok: bool = False) -> Self:
         """Make an empty index. With `exist_ok`, open the one that is there, unless its settings differ."""
+        from cbir.describe.neural import find_model
         from cbir.describe.recipe import check_settings
+        from cbir.indexing.models import with_model
 
         require_type("settings", settings, Settings | None, "a cbir.Settings")
         if settings:
             check_settings(settings)
+            if settings.has_model and not find_model(settings.model):
+                settings = with_model(settings, None, None, silent)
         if not (exist_ok and Store.exists(locate(folder))):
             return cls(Store.create(locate(folder), State(settings or Settings())))
         index = cls.open(folder)
@@ -74,6 +80,8 @@ class Index:
         clear_excludes: bool = False,
         retry: bool = False,
         rebuild: Settings | None = None,
+        model: PathName | None = None,
+        patches: float | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
         confirm: bool | Confirm = False,
@@ -83,7 +91,8 @@ class Index:
 
         `exclude` adds gitignore patterns, which are remembered. `retry` reads skipped files again.
         `rebuild` indexes everything again with those settings. `confirm` agrees, or is asked, to forget
-        many missing pictures at once.
+        many missing pictures at once. `model` adds a neural model, by name or from a folder, and "none" drops it.
+        `patches` changes the share that DINOv2 computes. Both compute only the embeddings.
         """
         require_type(
             "rebuild", rebuild, Settings | None, "the settings to build with: cbir.Settings(...) or index.settings"
@@ -94,13 +103,18 @@ class Index:
         patterns = [exclude] if isinstance(exclude, str) else as_paths(exclude or ())
         run = update.Run(named, patterns, clear_excludes, retry, reader, as_question(confirm))
         with self.store.locked():
-            if rebuild is None:
+            undone, is_asked = unfinished.wanted_settings(self.store), (model, patches) != (None, None)
+            if not (rebuild or is_asked or undone):
                 return update.update(self.store, run)
             from cbir.describe.recipe import check_settings
+            from cbir.indexing.models import update_with_model, with_model
 
+            if rebuild is None:
+                wanted = with_model(undone or self.settings, model, patches, progress)
+                return update_with_model(self.store, wanted, run, is_asked)
             rebuild = rebuild.for_rebuild(self.settings)
             check_settings(rebuild)
-            return update.rebuild(self.store, rebuild, run)
+            return update.rebuild(self.store, with_model(rebuild, model, patches, progress), run)
 
     def remove(self, *paths: PathName | Iterable[PathName], confirm: bool | Confirm = False) -> int:
         """Forget files or folders until they are named to `add` again. Returns how many pictures that was.
@@ -155,6 +169,16 @@ class Index:
         return self.searcher.query_many(
             named, self._request(top, box, verified_only, ranking, object, effort, min_confidence), reader
         )
+
+    def query_text(self, words: str, *, top: int = 10) -> Answer:
+        """Find pictures that these English words describe. The index needs the model "siglip-base"."""
+        return self.searcher.query_text(words, top)
+
+    def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pictures' ids, and a row of unit length for each: its embedding by the index's model, as float32."""
+        from cbir.search.embeddings import stored_embeddings
+
+        return stored_embeddings(self.searcher.view())
 
     def _request(
         self,
@@ -242,11 +266,13 @@ class Index:
 
     def _spare_memory(self) -> None:
         """To be called before the heavy modules are imported."""
-        budget = self.store.catalogue.state().budget
-        if budget and budget.max_memory:
-            from cbir.describe.precompile import precompile
+        state = self.store.catalogue.state()
+        if state.budget and state.budget.max_memory:
+            from cbir.describe.precompile import precompile, prepare_apart
 
             precompile()
+            if state.settings.has_model:
+                prepare_apart(state.settings.model)
 
     def __len__(self) -> int:
         return self.store.catalogue.totals()[0]

@@ -87,7 +87,7 @@ class Objects:
                 negatives = loader.negatives(negative_paths, _named("negative", negative) + ", less the positives,")
             else:
                 negatives = loader.drawn_negatives(self._store, positives)
-            model, validation = train_object(positives + negatives, recipe.vocabulary)
+            model, validation = train_object(positives + negatives, recipe)
             data, auc = model.to_bytes(), round(validation.auc, 4)
             summary = {"positives": len(positives), "negatives": len(negatives), "threshold": model.threshold}
             replaced = self._models.put(

@@ -14,6 +14,7 @@ from cbir.store.folder import Store
 from cbir.store.info import Info, read_info
 from cbir.store.state import State
 from cbir.tuning.checking import BudgetCheck, check_budget
+from cbir.tuning.patches import PatchSweep, sweep_patches
 from cbir.tuning.study import Evidence, stored_recipe
 from cbir.tuning.sweep import Sweep, sweep
 from cbir.tuning.tune import Plan, tune
@@ -44,6 +45,17 @@ class Tuner:
         """
         reader = BatchReader(workers, progress)
         return sweep(self._store, thresholds, max_features, saliency, sampling, _evidence(evidence), reader, curves)
+
+    def sweep_patches(
+        self,
+        shares: Sequence[float] = (),
+        *,
+        evidence: Evidence | None = None,
+        workers: int | None = None,
+        progress: Progress = silent,
+    ) -> PatchSweep:
+        """Measure DINOv2 at these shares of its patches, by default the quarters: salient, random and smaller."""
+        return sweep_patches(self._store, shares, _evidence(evidence), BatchReader(workers, progress))
 
     def plan(
         self,

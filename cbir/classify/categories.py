@@ -47,7 +47,7 @@ class CategoryModel:
         recipe = CategoryRecipe(**about["recipe"])
         statistics = [
             {key.removeprefix(f"{n}."): value for key, value in arrays.items() if key.startswith(f"{n}.")}
-            for n in range(len(recipe.features))
+            for n in range(len(recipe.channels))
         ]
         return cls(about["labels"], recipe, statistics, Svm.from_arrays(arrays, "svm"))
 

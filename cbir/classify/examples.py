@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,11 +13,13 @@ from cbir.classify.regions import within
 from cbir.classify.sampling import at_most, require_enough
 from cbir.core.errors import CbirError
 from cbir.core.interface import option
-from cbir.core.records import Record
-from cbir.core.types import PathName
-from cbir.describe.extraction import read_file, warm_up
+from cbir.core.records import EMBEDDING, Record
+from cbir.core.settings import Settings
+from cbir.core.types import Box, PathName
+from cbir.describe.extraction import embed, read_file, warm_up
 from cbir.describe.recipe import Recipe
 from cbir.describe.selection import survives
+from cbir.media.images import load_picture
 from cbir.media.scan import list_files
 from cbir.media.tables import Row, read_table
 from cbir.store.folder import Store
@@ -29,6 +31,7 @@ MOST_PICTURES = 2000
 _EDGES = ("x1", "y1", "x2", "y2")
 _FEATURES_A_PICTURE = 1000
 _DRAWN_NEGATIVES = 200
+_MOST_EMBEDDED_BOXES, _LEAST_BOX_SIDE = 3, 16  # of a picture, and in pixels
 
 log = logging.getLogger("cbir")
 
@@ -44,15 +47,21 @@ class ExampleLoader:
     """The path of each example by its digest: a copy would teach nothing, and flatter the held-out figures."""
 
     def positives(self, paths: Sequence[str], boxes: dict[str, list[Row]], what: str) -> list[Example]:
-        examples = []
+        examples, corners = {}, {}
         for path, record in self._records(paths, "Reading positives"):
-            inside = [within(record.features["geometry"], _box(row, record.size)) for row in boxes.get(path, ())]
-            if example := self._example(path, record, True, np.any(inside, axis=0) if inside else True):
-                examples.append(example)
+            edges = [_box(row, record.size) for row in boxes.get(path, ())]
+            inside = np.any([within(record.features["geometry"], box) for box in edges], axis=0) if edges else True
+            if example := self._example(path, record, True, inside):
+                examples[path] = example
+                if edges and example.embeddings:
+                    corners[path] = [tuple(np.rint(box * (*record.size, *record.size))) for box in edges]
+        job = partial(_box_embeddings, self.recipe.settings, corners)
+        for path, embeddings in self.reader.results(job, list(corners), "Reading boxes"):
+            examples[path] = replace(examples[path], embeddings=examples[path].embeddings + embeddings)
         require_enough(len(examples), what, paths, self.reader.skipped)
         if whole := [path for path in self.seen.values() if boxes and path not in boxes]:
             log.warning("%d of the positives have no box, and count whole, such as %s", len(whole), whole[0])
-        return examples
+        return list(examples.values())
 
     def negatives(self, paths: Sequence[str], what: str) -> list[Example]:
         found = (self._example(path, record, False) for path, record in self._records(paths, "Reading negatives"))
@@ -64,9 +73,9 @@ class ExampleLoader:
         """Indexed pictures, less the positives and those that resemble them."""
         others = {entry.digest: entry.id for entry in store.catalogue.entries() if entry.digest not in self.seen}
         records = store.catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
-        drawn = [Example(False, r.features, r.features) for r in records.values() if len(r.features)]
+        drawn = [Example(False, r.features, r.features, _embedding(r)) for r in records.values() if len(r.features)]
         require_enough(len(drawn), f"with no {option('negative')}, the rest of the index", (), ())
-        suspect = likely_positives(positives + drawn, self.recipe.vocabulary)[len(positives) :]
+        suspect = likely_positives(positives + drawn, self.recipe)[len(positives) :]
         return [example for example, is_suspect in zip(drawn, suspect, strict=True) if not is_suspect]
 
     def _records(self, paths: Sequence[str], stage: str) -> Iterator[tuple[str, Record]]:
@@ -90,7 +99,16 @@ class ExampleLoader:
         if not len(training):
             self.reader.skip(path, f"{'its box' if len(features) else 'it'} is too plain or small to hold a feature")
             return None
-        return Example(is_positive, training, features[is_stored])
+        return Example(is_positive, training, features[is_stored], _embedding(record))
+
+
+def _embedding(record: Record) -> tuple[np.ndarray, ...]:
+    return (record.descriptors[EMBEDDING],) if EMBEDDING in record.descriptors else ()
+
+
+def _box_embeddings(settings: Settings, boxes: Mapping[str, Sequence[Box]], path: str) -> tuple[np.ndarray, ...]:
+    shown = [box for box in boxes[path] if min(box[2] - box[0], box[3] - box[1]) >= _LEAST_BOX_SIDE]
+    return tuple(embed(load_picture(path, box=box).pixels, settings) for box in shown[:_MOST_EMBEDDED_BOXES])
 
 
 def files_in(places: Sequence[PathName], without: Sequence[str] = ()) -> list[str]:

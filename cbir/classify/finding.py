@@ -8,19 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from cbir.classify.embedding_ranker import EmbeddingRanker
 from cbir.classify.objects import ObjectModel, salient
 from cbir.classify.regions import best_box, within
 from cbir.core.errors import CbirError, UsageError
 from cbir.core.progress import Progress, tracked
-from cbir.core.records import Record
+from cbir.core.records import EMBEDDING, Record
 from cbir.core.types import Point
 from cbir.describe.query import Query
 from cbir.describe.recipe import Recipe
+from cbir.search.scores import best_slots
 from cbir.store.rows import Entry
 from cbir.store.view import View
 from cbir.workers.threads import one_thread
 
 _PICTURES_A_READ = 500
+
+_Scored = tuple[float, int, Record]
+"""A score, and the picture's id and record."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,13 @@ class StoredObject:
 
     def find(self, view: View, top: int, threshold: float | None, progress: Progress) -> list[Sighting]:
         self.require_fit(view.recipe)
-        model, vocabulary = self.model, view.recipe.vocabulary
+        model = self.model
         threshold = model.threshold if threshold is None else threshold
-        records = tracked(_records(view), int(view.snapshot.live.sum()), "Classifying", progress)
         with one_thread():
-            scored = ((model.score(record.features, vocabulary, threshold), id_, record) for id_, record in records)
-            best = heapq.nlargest(top, scored, key=lambda item: item[0])
+            if model.by_embedding and model.by_embedding.model == view.recipe.settings.model:
+                best = _best_by_embedding(model.by_embedding, view, top)
+            else:
+                best = _best_by_features(model, view, top, threshold, progress)
             entries = view.store.catalogue.entries_by_id([id_ for _, id_, _ in best])
             return [
                 _sighting(entries[id_], score, _locate(model, record.features, view, threshold), view)
@@ -95,6 +101,19 @@ def misfit(needs: Mapping[str, Any], recipe: Recipe) -> str | None:
     return next(
         (f"it was trained with another {part} than the index has" for part in has if needs[part] != has[part]), None
     )
+
+
+def _best_by_features(model: ObjectModel, view: View, top: int, threshold: float, progress: Progress) -> list[_Scored]:
+    records = tracked(_records(view), int(view.snapshot.live.sum()), "Classifying", progress)
+    scored = ((model.score(r.features, view.recipe.vocabulary, threshold), id_, r) for id_, r in records)
+    return heapq.nlargest(top, scored, key=lambda item: item[0])
+
+
+def _best_by_embedding(ranker: EmbeddingRanker, view: View, top: int) -> list[_Scored]:
+    snapshot = view.snapshot
+    scores = np.concatenate([ranker.scores(stored) for stored in snapshot.descriptors(EMBEDDING)])
+    slots = best_slots(scores, top, snapshot.live).tolist()
+    return [(float(scores[slot]), int(snapshot.ids[slot]), record) for slot, record in view.records(slots).items()]
 
 
 def _locate(model: ObjectModel, features: np.ndarray, view: View, threshold: float) -> np.ndarray | None:

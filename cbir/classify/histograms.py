@@ -9,8 +9,8 @@ from cbir.core.arguments import require_count
 from cbir.core.arrays import Arrays
 from cbir.core.errors import UsageError
 from cbir.core.interface import option
-from cbir.core.settings import Settings
-from cbir.describe.extraction import choose_features
+from cbir.core.settings import NO_MODEL, Settings
+from cbir.describe.extraction import choose_features, embed
 from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import Candidates
 
@@ -39,6 +39,9 @@ class CategoryRecipe:
     """Horizontal bands that are counted apart, beside the whole picture."""
     root: bool = True
     """Take the square root of each count, so that a few common words do not drown the rest."""
+    model: str = NO_MODEL
+    """A neural model, whose embedding then takes the place of the histogram and of all the fields above."""
+    patches: float = 0.5
 
     def __post_init__(self) -> None:
         kinds = [self.features] if isinstance(self.features, str) else self.features
@@ -48,13 +51,22 @@ class CategoryRecipe:
         require_count("bands", self.bands, 1, _MOST_BANDS)
 
     @property
+    def embedding(self) -> Settings | None:
+        """The settings for its model, if it has one."""
+        return None if self.model == NO_MODEL else Settings(model=self.model, patches=self.patches)
+
+    @property
     def channels(self) -> list[Settings]:
         """The settings for each kind of feature."""
+        if self.embedding:
+            return []
         shared = ("saliency", "sampling", "max_features", "weight_floor", "assignment", "soft_width", "seed")
         return [Settings(kind, **{field: getattr(self, field) for field in shared}) for kind in self.features]
 
     def check(self) -> None:
         """Refuse unknown names, and choices that do not go together. It trusts a module:function."""
+        if self.embedding and self != CategoryRecipe(model=self.model, patches=self.patches, seed=self.seed):
+            raise UsageError(f"{option('model')} takes the place of local features: leave out the options for those")
         for settings in self.channels:
             # Histograms use words under any measure, so here soft assignment goes with all of them.
             is_soft = settings.assignment == "soft"
@@ -68,6 +80,8 @@ class CategoryRecipe:
 
 def describe(pixels: np.ndarray, recipe: CategoryRecipe, statistics: Sequence[Arrays]) -> np.ndarray:
     """The picture's histogram. `statistics` has the codebook, and what the measure learnt, for each channel."""
+    if recipe.embedding:
+        return embed(pixels, recipe.embedding).astype(np.float32)
     counts = []
     for settings, learnt in zip(recipe.channels, statistics, strict=True):
         selection = choose_features(pixels, settings, learnt)

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbir.classify.embedding_ranker import EmbeddedExamples, EmbeddingRanker
 from cbir.classify.svm import Kernel, Svm, fit_svm, whitening
 from cbir.classify.validation import Confusion, area_under_curve, held_out_folds
 from cbir.core.arrays import pack_arrays, unpack_arrays
 from cbir.core.geometry import unpack_geometry
 from cbir.core.settings import Settings
 from cbir.describe.clustering import kmeans
+from cbir.describe.descriptors.embedding import unit_length
+from cbir.describe.recipe import Recipe
 from cbir.describe.selection import survives
 from cbir.describe.vocabulary import Vocabulary
 
@@ -41,6 +44,8 @@ class Example:
     """What to learn from: the features in its boxes, or all of them."""
     stored: np.ndarray
     """What the index would keep of the whole picture."""
+    embeddings: tuple[np.ndarray, ...] = ()
+    """If the index has a neural model: the whole picture's, then each box's."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class ObjectModel:
     threshold: float
     cutoffs: np.ndarray
     """At each of _THRESHOLDS, the pooled margin midway between held-out positives and negatives."""
+    by_embedding: EmbeddingRanker | None = None
+    """It takes the ranker's place for as long as the index has the neural model that it was trained with."""
 
     def votes(self, points: np.ndarray) -> np.ndarray:
         """The margin of each decoded descriptor: positive on the object."""
@@ -79,13 +86,21 @@ class ObjectModel:
 
     def to_bytes(self) -> bytes:
         numbers = {"unit": self.unit, "threshold": self.threshold, "cutoffs": self.cutoffs}
-        return pack_arrays(numbers | self.voter.to_arrays("voter") | self.ranker.to_arrays("ranker"))
+        svms = self.voter.to_arrays("voter") | self.ranker.to_arrays("ranker")
+        return pack_arrays(numbers | svms | (self.by_embedding.to_arrays() if self.by_embedding else {}))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ObjectModel":
         arrays = unpack_arrays(data)
         voter, ranker = Svm.from_arrays(arrays, "voter"), Svm.from_arrays(arrays, "ranker")
-        return cls(voter, ranker, float(arrays["unit"]), float(arrays["threshold"]), arrays["cutoffs"])
+        return cls(
+            voter,
+            ranker,
+            float(arrays["unit"]),
+            float(arrays["threshold"]),
+            arrays["cutoffs"],
+            EmbeddingRanker.from_arrays(arrays),
+        )
 
 
 def salient(features: np.ndarray, threshold: float) -> np.ndarray:
@@ -101,7 +116,8 @@ def train_voter(points: np.ndarray, on_object: np.ndarray) -> Svm:
     return fit_svm(kernel, kernel.nystroem(), kernel(points), on_object, _VOTER_COST)
 
 
-def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[ObjectModel, Validation]:
+def train_object(examples: Sequence[Example], recipe: Recipe) -> tuple[ObjectModel, Validation]:
+    vocabulary = recipe.vocabulary
     labels = np.array([example.is_positive for example in examples])
     folds = held_out_folds(labels)
     features, owners = _sample(examples, labels)
@@ -115,22 +131,31 @@ def train_object(examples: Sequence[Example], vocabulary: Vocabulary) -> tuple[O
     best = _best_threshold(scores, labels) if np.ptp(ranking.counts[labels], axis=1).any() else 0
     cutoffs = ((scores[labels].mean(axis=0) + scores[~labels].mean(axis=0)) / 2).clip(-1)  # a blank scores -1
     voter, ranker = train_voter(points, labels[owners]), ranking.fit(slice(None))
-    model = ObjectModel(voter, ranker, ranking.unit, _THRESHOLDS[best], cutoffs)
-    return model, Validation(
+    by_embedding, margins = None, scores[:, best] - cutoffs[best]
+    if recipe.settings.has_model:
+        by_embedding, margins = _embedded(examples).train(recipe.settings.model, folds)
+    return ObjectModel(voter, ranker, ranking.unit, _THRESHOLDS[best], cutoffs, by_embedding), Validation(
         features=Confusion.of(LABELS, labels[owners[held]], votes > 0),
-        pictures=Confusion.of(LABELS, labels, scores[:, best] > cutoffs[best]),
-        auc=area_under_curve(scores[labels, best], scores[~labels, best]),
+        pictures=Confusion.of(LABELS, labels, margins > 0),
+        auc=area_under_curve(margins[labels], margins[~labels]),
     )
 
 
-def likely_positives(examples: Sequence[Example], vocabulary: Vocabulary) -> np.ndarray:
+def likely_positives(examples: Sequence[Example], recipe: Recipe) -> np.ndarray:
     """Which negatives look like the object when they are held out. Pictures drawn from an index may show it."""
-    ranking = _Ranking.of(examples, vocabulary)
+    ranking = _embedded(examples) if recipe.settings.has_model else _Ranking.of(examples, recipe.vocabulary)
     labels, suspect = ranking.labels, np.zeros(len(examples), bool)
     for seed in range(_FILTERING_ROUNDS):  # with some set aside, the next ranker sees the others more clearly
-        scores = ranking.held_out_scores(held_out_folds(labels, seed), ignored=suspect).mean(axis=1)
+        scores = ranking.held_out_scores(held_out_folds(labels, seed), ignored=suspect)
+        scores = scores.reshape(len(labels), -1).mean(axis=1)
         suspect = ~labels & (scores > max(np.quantile(scores[labels], 0.1), np.median(scores[~labels])))
     return suspect
+
+
+def _embedded(examples: Sequence[Example]) -> EmbeddedExamples:
+    each = [unit_length(np.array(example.embeddings)) for example in examples]
+    training, stored = np.array([rows.sum(axis=0) for rows in each]), np.array([rows[0] for rows in each])
+    return EmbeddedExamples(np.array([example.is_positive for example in examples]), unit_length(training), stored)
 
 
 @dataclass(frozen=True, eq=False)

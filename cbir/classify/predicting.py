@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from cbir.classify.categories import CategoryModel
+from cbir.core.records import EMBEDDING
 from cbir.describe.extraction import noise_picture
 from cbir.media.images import Source, load_picture, source_name
 from cbir.media.scan import files_by_place
+from cbir.store.catalogue import Catalogue
 from cbir.workers.batch import BatchReader
+
+_PICTURES_A_READ = 500
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,26 @@ class Prediction:
 
 
 def predict(model: CategoryModel, image: Source) -> Prediction:
-    margins = model.margins(load_picture(image).pixels)
+    path = source_name(image) if isinstance(image, str | os.PathLike) else None
+    return _prediction(model, path, model.margins(load_picture(image).pixels))
+
+
+def predict_stored(model: CategoryModel, catalogue: Catalogue) -> Iterator[Prediction]:
+    """For each indexed picture, from the embedding that the index holds. No file is read."""
+    entries = sorted(catalogue.entries(), key=lambda entry: entry.path)
+    for start in range(0, len(entries), _PICTURES_A_READ):
+        some = entries[start : start + _PICTURES_A_READ]
+        records = catalogue.records_by_id([entry.id for entry in some])
+        for entry in some:
+            if (record := records.get(entry.id)) and EMBEDDING in record.descriptors:
+                embedding = record.descriptors[EMBEDDING].astype(np.float32)
+                yield _prediction(model, entry.path, model.svm.margins(embedding[None])[0])
+
+
+def _prediction(model: CategoryModel, path: str | None, margins: np.ndarray) -> Prediction:
     scores = {model.labels[number]: round(float(margins[number]), 4) for number in np.argsort(-margins, kind="stable")}
     label, score = next(iter(scores.items()))
-    return Prediction(source_name(image) if isinstance(image, str | os.PathLike) else None, label, score, scores)
+    return Prediction(path, label, score, scores)
 
 
 def predict_each(model: CategoryModel, paths: Sequence[str], reader: BatchReader) -> Iterator[Prediction]:

@@ -16,7 +16,7 @@ from cbir.core.errors import CbirError, UsageError
 from cbir.core.interface import running_as
 
 # Each of these modules has a Typer named `commands`.
-_COMMAND_MODULES = ("index", "query", "info", "duplicates", "show", "objects", "categories", "tune", "serve")
+_COMMAND_MODULES = ("index", "query", "info", "duplicates", "show", "objects", "categories", "tune", "models", "serve")
 
 app = typer.Typer(
     help="Find the same object, place or crop in a picture collection.",

@@ -44,6 +44,9 @@ def train_command(
     bands: Annotated[int | None, _option("N", "Horizontal bands to count apart.", "2")] = None,
     root: Annotated[bool, typer.Option(help="Compare the square roots of the counts.")] = True,
     seed: options.Seed = None,
+    model: Annotated[
+        str | None, _option("NAME|DIR", "Learn from this neural model's embeddings, or from none.", "the index's")
+    ] = None,
     workers: options.WorkerCount = None,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
@@ -63,7 +66,8 @@ def train_command(
         "bands": bands,
         "seed": seed,
     }
-    recipe = CategoryRecipe(root=root, **{field: value for field, value in given.items() if value is not None})
+    given = options.given(**given, root=None if root else False, model=model)
+    recipe = CategoryRecipe(**given) if given else None
     place = locate(folder)
     is_new = not Store.exists(place)
     index = cbir.Index.create(place) if is_new else cbir.Index.open(place)

@@ -41,6 +41,18 @@ def index_command(
         bool | None,
         typer.Option("--compact/--no-compact", help="Less than half the size, but slower to open.", show_default=False),
     ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|DIR", help="Add a neural model: dinov2-small, siglip-base or a folder; none drops it."
+        ),
+    ] = None,
+    patches: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="The share of patches that DINOv2 computes. [default: 0.5]")
+    ] = None,
+    model_bits: Annotated[
+        int | None, typer.Option(metavar="N", help="Bits for each value of an embedding when compact. [default: 4]")
+    ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="A gitignore pattern. Repeatable, and remembered.")
     ] = None,
@@ -75,6 +87,7 @@ def index_command(
         seed=seed,
         vocabulary=vocabulary,
         compact=compact,
+        model_bits=model_bits,
     )
     rebuild = rebuild and not is_new
     index = cbir.Index.create(place, settings, exist_ok=True) if is_new else cbir.Index.open(place)
@@ -96,6 +109,8 @@ def index_command(
                 clear_excludes=clear_excludes,
                 retry=retry,
                 rebuild=settings if rebuild else None,
+                model=model,
+                patches=patches,
                 workers=workers,
                 scheduler=scheduler,
                 confirm=confirmer(yes),
@@ -117,7 +132,7 @@ def _print_report(report: Report, as_json: bool) -> None:
         warn(f"{offline.path} is offline ({offline.reason}). Kept {counted(offline.pictures, 'picture')}.")
     if as_json:
         return print_json(report.to_dict())
-    counts = {name: getattr(report, name) for name in ("added", "updated", "moved", "removed", "unchanged")}
+    counts = {name: getattr(report, name) for name in ("added", "updated", "moved", "removed", "unchanged", "embedded")}
     parts = [f"{count:,} {name}" for name, count in (counts | {"skipped": len(report.skipped)}).items() if count]
     others = (
         f" Passed over {counted(report.other_files, 'other file')}; `cbir info --other-files` lists them."

@@ -43,7 +43,10 @@ def info_command(
         "Pictures": [f"{info.images:,}"],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
-        "Settings": [" ".join(option(key, value) for key, value in asdict(info.settings).items())],
+        "Settings": [" ".join(option(key, value) for key, value in _in_use(info.settings).items())],
+        "Unfinished": [f"adding {info.unfinished_model}; `cbir index` goes on with it"]
+        if info.unfinished_model
+        else [],
         "Queries": [effort_text] if effort != cbir.Effort() else [],
         "Budget": [limits_text(cbir.Budget(**info.budget).limits)] if info.budget else [],
         "Roots": info.roots,
@@ -55,3 +58,11 @@ def info_command(
     }
     rows = [("" if i else title, line) for title, lines in sections.items() for i, line in enumerate(lines)]
     return print_table(("", ""), rows)
+
+
+def _in_use(settings: cbir.Settings) -> dict[str, Any]:
+    """Less the settings of a model that the index does not have."""
+    unused = {"model_bits"} if not settings.compact else set()
+    if not settings.has_model:
+        unused = {"model", "patches", "model_bits"}
+    return {field: value for field, value in asdict(settings).items() if field not in unused}

@@ -38,7 +38,12 @@ _STDIN_MEGABYTES = 1000
 
 @commands.command("query", epilog="Example: cbir query photo.jpg --box 100,80,420,300 --html found.html")
 def query_command(
-    images: Annotated[list[str], typer.Argument(help="Pictures, or folders of them; - reads a picture from stdin.")],
+    images: Annotated[
+        list[str] | None, typer.Argument(help="Pictures, or folders of them; - reads a picture from stdin.")
+    ] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Search by words instead. It needs --model siglip-base.")
+    ] = None,
     top: options.Top = 10,
     box: Annotated[
         str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Search for this part, in pixels of the upright picture.")
@@ -64,10 +69,17 @@ def query_command(
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find the indexed pictures that are like these."""
+    """Find the indexed pictures that are like these, or that some words describe."""
+    if text is None and not images:
+        raise UsageError("name a picture to search for, or give --text WORDS")
+    if text is not None and (images or box or verified_only or min_confidence or ranking or object_name):
+        raise UsageError(
+            "--text searches by words alone: leave out pictures, --box, --verified-only, --min-confidence, "
+            "--ranking and --object"
+        )
     ending = options.path_ending(paths, print0, as_json)
     if html:
-        from cbir.report.answers import answer_section
+        from cbir.report.answers import answer_section, words_section
         from cbir.report.files import check_page
         from cbir.report.html import write_page
 
@@ -79,12 +91,13 @@ def query_command(
         "verified_only": verified_only,
         "ranking": ranking,
         "object": object_name,
+        "min_confidence": min_confidence,
     }
-    request["min_confidence"] = min_confidence
-    piped = _read_stdin() if _STDIN in images else b""
+    piped = _read_stdin() if images and _STDIN in images else b""
     with progress_bar() as progress:
         # On a terminal the answers show the progress themselves.
-        for answer in _answers(index, images, piped, request, workers, silent if sys.stdout.isatty() else progress):
+        answers = _answers(index, images or [], piped, request, workers, silent if sys.stdout.isatty() else progress)
+        for answer in answers if text is None else [index.query_text(text, top=top)]:
             if answer.error:
                 complain(answer.error)
                 failed = True
@@ -93,8 +106,10 @@ def query_command(
             elif ending:
                 failed |= not print_paths([result.path for result in answer], ending)
             elif not answer.error:
-                _print_answer(answer, not no_thumbnails)
-            if html:
+                _print_answer(answer, not no_thumbnails, by_words=text is not None)
+            if html and text is not None:
+                sections.append(words_section(answer))
+            elif html:
                 sections.append(answer_section(answer, piped if answer.query == _STDIN else str(answer.query), part))
     if html:
         write_page(html, "Search results", sections, f"Pictures searched: {len(index):,}")
@@ -126,15 +141,19 @@ def _answers(
         yield from (answer for _ in names)
 
 
-def _print_answer(answer: Answer, thumbnails: bool) -> None:
+def _print_answer(answer: Answer, thumbnails: bool, by_words: bool) -> None:
     name = "standard input" if answer.query == _STDIN else short_path(str(answer.query))
-    say(f"{name}{'' if answer else ': no match'}")
+    say(f"{answer.query if by_words else name}{'' if answer else ': no match'}")
     if answer:
         numbered = list(enumerate(answer, start=1))
         if thumbnails:
             print_thumbnails([(f"{n} verified" if r.verified else str(n), r.path, r.region) for n, r in numbered])
-        rows = [_row(number, result) for number, result in numbered]
-        print_table(("#", "Score", "Confidence", "Verified", "Size", "Region", "Picture"), rows, right=(0, 1, 2, 4))
+        if by_words:
+            rows = [(n, f"{r.score:.3f}", f"{r.width}x{r.height}", path_link(r.path)) for n, r in numbered]
+            print_table(("#", "Score", "Size", "Picture"), rows, right=(0, 1, 2))
+        else:
+            headers = "#", "Score", "Confidence", "Verified", "Size", "Region", "Picture"
+            print_table(headers, itertools.starmap(_row, numbered), right=(0, 1, 2, 4))
         say()
 
 

@@ -69,6 +69,9 @@ def sweep_command(
     max_features: Annotated[list[str] | None, _option("N,...", "Caps. [default: the index's]")] = None,
     saliency: Annotated[list[str] | None, _option("NAME,...", "Measures. [default: the index's]")] = None,
     sampling: Annotated[list[str] | None, _option("NAME,...", "Samplers. [default: the index's]")] = None,
+    patches: Annotated[
+        list[str] | None, _option("SHARE,...", "Instead, vary the share of patches that DINOv2 computes.")
+    ] = None,
     groups: Groups = None,
     classes: Classes = False,
     object_name: Object = None,
@@ -85,38 +88,48 @@ def sweep_command(
 ) -> None:
     """Measure accuracy, storage and time at each threshold. The index is not changed."""
     index = cbir.Index.open(folder)
-    from cbir.report import tuning
+    from cbir.report import patches as patch_report
+    from cbir.report import sweep as sweep_report
     from cbir.report.files import check_page, check_png, check_table, write_png, write_table
     from cbir.report.html import write_page
 
+    if patches and (threshold or max_features or saliency or sampling):
+        raise UsageError("--patches varies the model alone: sweep the features' settings in another run")
+    report: Any = patch_report if patches else sweep_report
     if csv:
-        check_table(csv, tuning.SWEEP_COLUMNS)
+        check_table(csv, report.COLUMNS)
     if plot:
         check_png(plot)
     if html:
         check_page(html)
     model = None if object_name is None else index.objects.load(object_name)
+    evidence = cbir.Evidence(groups, classes, model, positive, negative, sample, queries)
+    sweep: cbir.Sweep | cbir.PatchSweep
     with progress_bar() as progress:
-        sweep = index.tuner.sweep(
-            _numbers("--threshold", threshold),
-            max_features=_numbers("--max-features", max_features),
-            saliency=_names(saliency),
-            sampling=_names(sampling),
-            curves=bool(plot or html),
-            evidence=cbir.Evidence(groups, classes, model, positive, negative, sample, queries),
-            workers=workers,
-            progress=progress,
-        )
+        if patches:
+            shares = _numbers("--patches", patches)
+            sweep = index.tuner.sweep_patches(shares, evidence=evidence, workers=workers, progress=progress)
+        else:
+            sweep = index.tuner.sweep(
+                _numbers("--threshold", threshold),
+                max_features=_numbers("--max-features", max_features),
+                saliency=_names(saliency),
+                sampling=_names(sampling),
+                curves=bool(plot or html),
+                evidence=evidence,
+                workers=workers,
+                progress=progress,
+            )
     if as_json:
         print_json(sweep.to_dict())
     else:
-        _print_table(tuning.sweep_table(sweep))
+        _print_table(report.table(sweep))
     if csv:
-        write_table(csv, tuning.SWEEP_COLUMNS, [row.to_dict() for row in sweep.rows])
+        write_table(csv, report.COLUMNS, [row.to_dict() for row in sweep.rows])
     if plot:
-        write_png(plot, tuning.sweep_plot(sweep))
+        write_png(plot, report.plot(sweep))
     if html:
-        write_page(html, "Sweep", tuning.sweep_sections(sweep), f"{sweep.images:,} pictures")
+        write_page(html, "Sweep", report.sections(sweep), f"{sweep.images:,} pictures")
 
 
 @commands.command("tune", epilog="Example: cbir tune --max-storage 50MB --max-query-ms 80 --apply")
@@ -165,7 +178,7 @@ def tune_command(
     if check:
         return _print_check(index.tuner.check(*picture or (), budget=budget if budget.limits else None), as_json)
     from cbir.indexing.retune import check_output
-    from cbir.report import tuning
+    from cbir.report import plan as plan_report
     from cbir.report.files import check_page
     from cbir.report.html import write_page
 
@@ -189,15 +202,15 @@ def tune_command(
         tell = warn if as_json else _say_wrapped
         if device:
             tell(f"These are the assumptions for a {device}. Change them in {user_presets_file()}.")
-        tell(tuning.assumptions(plan))
+        tell(plan_report.assumptions(plan))
         if not as_json:
             say()
-            _print_table(tuning.plan_table(plan))
+            _print_table(plan_report.table(plan))
             say()
-        for line in tuning.verdict(plan):
+        for line in plan_report.verdict(plan):
             tell(line)
         if html:
-            write_page(html, "Tuning", tuning.plan_sections(plan), tuning.assumptions(plan))
+            write_page(html, "Tuning", plan_report.sections(plan), plan_report.assumptions(plan))
         applied = None
         if apply:
             applied = index.tuner.apply(plan, output=output, confirm=confirmer(yes), workers=workers, progress=progress)

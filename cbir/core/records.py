@@ -7,6 +7,9 @@ import numpy as np
 
 FEATURE = np.dtype([("word", "<u2"), ("signature", "<u8"), ("geometry", "<u4"), ("saliency", "u1")])
 
+EMBEDDING = "embedding"
+"""The name of the global descriptor that a neural model gives."""
+
 GlobalDescriptors = Mapping[str, np.ndarray]
 """The vectors that describe a picture as a whole, as signed bytes, by their descriptors' names."""
 

@@ -1,11 +1,18 @@
 """What an index is built with, and how it is searched."""
 
+import os
 from dataclasses import dataclass, fields, replace
 
 from cbir.core.arguments import require_choice, require_count, require_fraction, require_number, require_type
+from cbir.core.errors import UsageError
+from cbir.core.interface import option
 
 PICTURE_SIZE = 640
 """The longer side, in pixels, that pictures are decoded to for indexing."""
+
+NO_MODEL = "none"
+MODEL_BITS = (1, 2, 4)
+FEWEST_PATCHES = 0.05
 
 RANKINGS = ("votes", "bof")
 VOCABULARIES = ("shipped", "own")
@@ -15,7 +22,7 @@ LEARNT_FEATURES = ("sift", "surf")
 
 
 class _Default(str):
-    """A sampler's name that nobody asked for, and which so gives way to other features or to an index's own."""
+    """A sampler or a model that nobody asked for, and which so gives way to an index's own."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,12 @@ class Settings:
     """The σ of soft assignment, in the descriptors' units; 0 means the extractor's own."""
     compact: bool = False
     """Store each feature once, tightly packed, and build the inverted file when the index is opened."""
+    model: str = _Default(NO_MODEL)
+    """A neural model's name, or a folder of its weights. By default an index's own; a new one has none."""
+    patches: float = 0.5
+    """The share of a picture's patches that DINOv2 computes, the most salient first."""
+    model_bits: int = 4
+    """What the compact form keeps of each value of an embedding."""
 
     def __post_init__(self) -> None:
         require_fraction("threshold", self.threshold)
@@ -50,22 +63,42 @@ class Settings:
         require_choice("assignment", self.assignment, ASSIGNMENTS)
         if self.soft_width != 0:
             require_number("soft_width", self.soft_width, 0.001, 1000)
-        for field in ("features", "saliency", "sampling"):
+        if isinstance(self.model, os.PathLike):
+            object.__setattr__(self, "model", os.fspath(self.model))
+        require_number("patches", self.patches, FEWEST_PATCHES, 1)
+        if self.model_bits not in MODEL_BITS:
+            raise UsageError(f"{option('model_bits')} is {self.model_bits!r}: give 1, 2 or 4")
+        for field in ("features", "saliency", "sampling", "model"):
             require_type(field, getattr(self, field), str, "a name")
         require_type("compact", self.compact, bool, "True or False")
-        for field in ("max_features", "min_features", "seed"):
+        for field in ("max_features", "min_features", "seed", "model_bits"):
             require_count(field, getattr(self, field))
         require_choice("vocabulary", self.vocabulary, VOCABULARIES)
         if isinstance(self.sampling, _Default):
             object.__setattr__(self, "sampling", _Default("learnt" if self.features in LEARNT_FEATURES else "weighted"))
 
+    @property
+    def has_model(self) -> bool:
+        return self.model != NO_MODEL
+
+    def with_model_of(self, other: "Settings") -> "Settings":
+        return replace(self, model=other.model, patches=other.patches, model_bits=other.model_bits)
+
+    def without_model(self) -> "Settings":
+        return self.with_model_of(Settings(model=NO_MODEL))
+
+    def embeds_as(self, other: "Settings") -> bool:
+        """Whether both give a picture the same embedding, before the compact form rounds it."""
+        return self.model == other.model and (self.patches == other.patches or not self.has_model)
+
     def for_index(self, stored: "Settings") -> "Settings":
-        """An index keeps its sampler, unless another is named."""
-        return replace(self, sampling=stored.sampling) if isinstance(self.sampling, _Default) else self
+        """An index keeps its sampler and its model, unless another is named."""
+        kept = self.with_model_of(stored) if isinstance(self.model, _Default) else self
+        return replace(kept, sampling=stored.sampling) if isinstance(self.sampling, _Default) else kept
 
     def for_rebuild(self, stored: "Settings") -> "Settings":
         """As `for_index`, but a sampler that may not suit the new features or measure gives way to the default."""
-        wanted = self if stored.sampling == "sequential" else self.for_index(stored)
+        wanted = self.for_index(replace(stored, sampling=self.sampling) if stored.sampling == "sequential" else stored)
         if wanted.sampling == stored.sampling == "learnt":
             return replace(wanted, sampling=_Default())
         return wanted
@@ -76,7 +109,9 @@ class Settings:
 
     def keeps_subset_of(self, other: "Settings") -> bool:
         """Whether features stored under `other` can be pruned to these settings without the pictures."""
-        if set(self.differences(other)) - {"threshold", "max_features", "min_features", "compact"}:
+        if set(self.with_model_of(other).differences(other)) - {"threshold", "max_features", "min_features", "compact"}:
+            return False
+        if self.has_model and (not self.embeds_as(other) or (other.compact and self.model_bits > other.model_bits)):
             return False
         if other.compact and not self.compact:
             return False
@@ -91,6 +126,7 @@ class Effort:
     """How much work a query does. Tuning to a time budget lowers these."""
 
     picture_size: int = PICTURE_SIZE
+    """Below the usual size, DINOv2 also computes fewer of the query's patches, in proportion."""
     features: int = 1000
     """The most that a query uses. With learnt sampling it first tries the best 30% of them."""
     shortlist: int = 32

@@ -8,13 +8,14 @@ import numpy as np
 
 from cbir.core.arrays import Arrays
 from cbir.core.geometry import pack_geometry
-from cbir.core.records import FEATURE, Record
+from cbir.core.records import EMBEDDING, FEATURE, Record
 from cbir.core.settings import PICTURE_SIZE, Settings
 from cbir.describe.descriptors import describe_globally
 from cbir.describe.features import get_extractor
-from cbir.describe.recipe import Recipe
+from cbir.describe.recipe import Recipe, global_descriptors
 from cbir.describe.saliency import Candidates, get_measure, salience
 from cbir.describe.saliency.base import scaled_scores
+from cbir.describe.saliency.gbvs import gbvs_map
 from cbir.describe.selection import select, survives
 from cbir.media.files import file_digest
 from cbir.media.images import Picture, load_picture
@@ -83,18 +84,30 @@ def extract_each(picture: Picture, recipes: Sequence[Recipe]) -> list[Record]:
         descriptors, angles = keypoints.describe(np.arange(len(keypoints)))
         keypoints = replace(keypoints, describe=lambda rows: (descriptors[rows], angles[rows]))
     plain = Candidates(picture.pixels, keypoints)
-    global_descriptors = describe_globally(picture.pixels, plain.gbvs, recipes[0].descriptors)
+    whole = describe_globally(picture.pixels, plain.gbvs, recipes[0].descriptors)
     records = []
     for recipe in recipes:
         candidates = replace(plain, statistics=recipe.statistics) if recipe.statistics else plain
         selection = _choose(candidates, recipe.settings)
-        records.append(Record(picture.size, _encoded(selection, recipe), selection.ranks, global_descriptors))
+        records.append(Record(picture.size, _encoded(selection, recipe), selection.ranks, whole))
     return records
 
 
 def pruned(record: Record, settings: Settings) -> Record:
     """What stricter settings than the record's own would have stored."""
-    return record.subset(survives(record.ranks, record.features["saliency"], settings))
+    kept = record.subset(survives(record.ranks, record.features["saliency"], settings))
+    return with_embedding(kept, None) if EMBEDDING in record.descriptors and not settings.has_model else kept
+
+
+def with_embedding(record: Record, embedding: np.ndarray | None) -> Record:
+    """In place of any that it had."""
+    others = {name: vector for name, vector in record.descriptors.items() if name != EMBEDDING}
+    return replace(record, descriptors=others if embedding is None else others | {EMBEDDING: embedding})
+
+
+def embed(pixels: np.ndarray, settings: Settings) -> np.ndarray:
+    """The embedding alone, as a record has it."""
+    return describe_globally(pixels, gbvs_map(pixels), {EMBEDDING: global_descriptors(settings)[EMBEDDING]})[EMBEDDING]
 
 
 def _encoded(selection: Selection, recipe: Recipe) -> np.ndarray:

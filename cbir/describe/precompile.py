@@ -15,6 +15,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cbir.core.cache import cache_folder
+
 ANNOUNCEMENT = "Compiling for this processor. This takes a few seconds, once."
 
 # The types that each module's kernels are called with: `f4 2` is a contiguous array of float32 with two axes.
@@ -71,6 +73,16 @@ def precompile() -> None:
         receipt.write_text(json.dumps(cached))
 
 
+def prepare_apart(name: str) -> None:
+    """Converting a neural model takes more memory than running it, so another process does that too."""
+    from cbir.describe.neural import cache, find_model
+
+    if (model := find_model(name)) and not cache.folder_of(model).is_dir():
+        logging.getLogger("cbir").info("Preparing %s. This is done once.", name)
+        script = f"import sys; sys.path[:] = {sys.path!r}; import cbir; cbir.prepare_model({name!r})"
+        subprocess.run([sys.executable, "-c", script], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+
+
 def compile_module(name: str) -> None:
     """The small process's side. It prints the files of Numba's cache that hold the module's kernels."""
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]  # Numba would load it, and no kernel needs it
@@ -94,5 +106,5 @@ def _receipt() -> Path:
     sources = [Path(numba.origin), *(package / f"{name.replace('.', '/')}.py" for name in _KERNELS)]
     facts = [(str(file), file.stat().st_mtime) for file in sources], sys.version, platform.node()
     name = hashlib.sha256(ascii((facts, os.environ.get("NUMBA_CACHE_DIR"))).encode()).hexdigest()[:16]
-    folder = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(folder, "cbir", f"compiled-{name}.json")
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    return (Path(chosen, "cbir") if chosen else cache_folder()) / f"compiled-{name}.json"

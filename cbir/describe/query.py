@@ -8,10 +8,10 @@ import numpy as np
 
 from cbir.core.geometry import mirror_geometry
 from cbir.core.records import GlobalDescriptors
-from cbir.core.settings import Effort
+from cbir.core.settings import FEWEST_PATCHES, PICTURE_SIZE, Effort, Settings
 from cbir.describe.descriptors import describe_globally
 from cbir.describe.extraction import choose_features
-from cbir.describe.recipe import Recipe
+from cbir.describe.recipe import Recipe, global_descriptors
 from cbir.media.images import Picture
 
 WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
@@ -69,7 +69,9 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
     settings = recipe.query_settings(effort.features)
     selection = choose_features(picture.pixels, settings, recipe.statistics, effort.picture_size)
     size = picture.pixels.shape[1], picture.pixels.shape[0]
-    global_descriptors = describe_globally(picture.pixels, selection.candidates.gbvs, recipe.descriptors)
+    whole = describe_globally(
+        picture.pixels, selection.candidates.gbvs, global_descriptors(query_patches(settings, effort))
+    )
 
     def query(descriptors: np.ndarray, geometry: np.ndarray, words: int, limit: int, is_last: bool) -> Query:
         part = slice(max(math.ceil(_MIRRORED_SHARE * limit), _FEWEST_MIRRORED))
@@ -78,7 +80,7 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
             size,
             query_features(descriptors, geometry, recipe, words),
             mirrored_features(descriptors[part], geometry[part], recipe),
-            global_descriptors,
+            whole,
             recipe.vocabulary.project(descriptors).astype(np.float16) if has_points else None,
         )
 
@@ -90,6 +92,12 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
     yield query(descriptors, geometry, WORDS_A_FEATURE, first, is_last=False)
     descriptors, geometry = map(np.concatenate, zip(best, selection.describe(slice(first, None)), strict=True))
     yield query(descriptors, geometry, _WORDS_IN_SECOND_PASS, effort.features, is_last=True)
+
+
+def query_patches(settings: Settings, effort: Effort) -> Settings:
+    """The settings for a query's embedding. A model's time follows its patches, so a smaller query has fewer."""
+    share = settings.patches * min(1, effort.picture_size / PICTURE_SIZE)
+    return replace(settings, patches=max(share, FEWEST_PATCHES))
 
 
 def query_features(

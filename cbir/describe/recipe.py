@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from cbir.core.arrays import Arrays
 from cbir.core.errors import UsageError
 from cbir.core.interface import option
+from cbir.core.records import EMBEDDING
 from cbir.core.settings import LEARNT_FEATURES, Settings
 from cbir.core.trust import is_custom, trust
-from cbir.describe.descriptors import DEFAULT_DESCRIPTORS
+from cbir.describe.descriptors import DESCRIPTORS, embedding
+from cbir.describe.descriptors.base import GlobalDescriptor
 from cbir.describe.features import Extractor, get_extractor
 from cbir.describe.saliency import MEASURES, get_measure
 from cbir.describe.selection import get_sampler
@@ -22,17 +24,27 @@ class Recipe:
     vocabulary: Vocabulary
     statistics: Arrays = field(default_factory=dict)
     """What the saliency measure learnt from the collection."""
-    descriptors: tuple[str, ...] = DEFAULT_DESCRIPTORS
-    """The names of its global descriptors."""
+
+    @property
+    def descriptors(self) -> dict[str, GlobalDescriptor]:
+        return global_descriptors(self.settings)
 
     @property
     def extractor(self) -> Extractor:
         return get_extractor(self.settings.features)
 
+    def without_model(self) -> "Recipe":
+        return replace(self, settings=self.settings.without_model())
+
     def query_settings(self, features: int) -> Settings:
         """A query costs no storage, so it keeps more features than the index does. It never runs a user's measure."""
         saliency = "uniform" if is_custom(self.settings.saliency) else self.settings.saliency
         return replace(self.settings, saliency=saliency, threshold=0.0, max_features=features)
+
+
+def global_descriptors(settings: Settings) -> dict[str, GlobalDescriptor]:
+    """By name, in the stored order."""
+    return DESCRIPTORS | {EMBEDDING: embedding.descriptor(settings)} if settings.has_model else DESCRIPTORS
 
 
 def check_settings(settings: Settings) -> None:

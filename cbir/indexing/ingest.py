@@ -1,9 +1,11 @@
 """Turn files into what the index stores of them, on the workers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import TypeVar
 
 from cbir.core.errors import NonImageError, PictureError, PictureUnavailableError
+from cbir.core.settings import Settings
 from cbir.describe.extraction import read_file, warm_up
 from cbir.indexing.learning import learn_recipe
 from cbir.media.files import Stat
@@ -12,6 +14,8 @@ from cbir.store.recipes import load_recipe, save_recipe
 from cbir.store.rows import NewPicture, Skip
 from cbir.workers.batch import BatchReader
 
+T = TypeVar("T")
+
 
 def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> Iterator[NewPicture | Skip]:
     """What became of each file. An index that has no recipe yet learns it from these."""
@@ -19,11 +23,22 @@ def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> 
     if recipe is None:
         recipe = learn_recipe(store.catalogue.settings(), list(files), reader)
         save_recipe(store, recipe)
+    job = with_its_model(partial(read_file, recipe), recipe.settings, reader)
     if not reader.scheduler:
         warm_up(recipe)
-    for path, outcome in reader.outcomes(partial(read_file, recipe), list(files), "Indexing"):
+    for path, outcome in reader.outcomes(job, list(files), "Indexing"):
         if isinstance(outcome, PictureError):
             reason = None if isinstance(outcome, NonImageError) else outcome.reason
             yield Skip(path, files[path], reason, retry=isinstance(outcome, PictureUnavailableError))
         else:
             yield NewPicture(path, *outcome, files[path])
+
+
+def with_its_model(job: Callable[[str], T], settings: Settings, reader: BatchReader) -> Callable[[str], T]:
+    """Get the settings' model ready for the job. A cluster's workers are sent it, so they need no hub."""
+    if not settings.has_model:
+        return job
+    from cbir.describe.neural import cache
+
+    model = cache.prepare(settings.model, reader.progress)
+    return partial(cache.with_installed, model.name, cache.contents(model), job) if reader.scheduler else job

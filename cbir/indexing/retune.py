@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from cbir.core.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
 from cbir.core.interface import command, option
 from cbir.core.progress import tracked
+from cbir.core.records import Record
 from cbir.core.scratch import scratch_folder
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm
@@ -18,7 +19,7 @@ from cbir.indexing.writer import Writer
 from cbir.store.catalogue import Edits
 from cbir.store.folder import Store, explained_writes
 from cbir.store.recipes import require_recipe, save_recipe
-from cbir.store.rows import NewPicture, Skip
+from cbir.store.rows import Entry, NewPicture, Skip
 from cbir.store.state import State
 from cbir.workers.batch import BatchReader
 
@@ -31,6 +32,16 @@ def retune(store: Store, tuned: State, reader: BatchReader, most_bytes: int | No
     """
     try:
         store.adopt(_build(store, tuned, reader, most_bytes, None, list(store.catalogue.skips().values())))
+    finally:
+        store.discard_staged()
+
+
+def rewrite(store: Store, state: State, change: Callable[[Entry, Record], Record], reader: BatchReader) -> None:
+    """Take on this state, with each record as `change` gives it. It needs the writer's lock."""
+    try:
+        target = _successor(store, state, None, list(store.catalogue.skips().values()))
+        _fill(target, _changed(store, change, "Storing", reader))
+        store.adopt(target)
     finally:
         store.discard_staged()
 
@@ -69,18 +80,10 @@ def check_output(output: Path) -> None:
 def _build(
     source: Store, state: State, reader: BatchReader, most_bytes: int | None, scratch: Path | None, skips: list[Skip]
 ) -> Store:
-    recipe = require_recipe(source)
+    can_prune = state.settings.keeps_subset_of(source.catalogue.settings())
     while True:
-        target = source.stage(state, scratch and scratch / "index")
-        save_recipe(target, replace(recipe, settings=state.settings))
-        target.take_models_of(source)
-        target.catalogue.commit(Edits(skips=skips))
-        with Writer(target, has_readers=False) as writer:
-            can_prune = state.settings.keeps_subset_of(recipe.settings)
-            for picture in (
-                _pruned(source, state.settings, reader) if can_prune else _read_again(source, target, reader)
-            ):
-                writer.put(picture)
+        target = _successor(source, state, scratch, skips)
+        _fill(target, _pruned(source, state.settings, reader) if can_prune else _read_again(source, target, reader))
         if most_bytes is None or target.size() <= most_bytes:
             return target
         state = replace(state, settings=_lower_cap(state.settings, target, most_bytes))
@@ -88,12 +91,34 @@ def _build(
         shutil.rmtree(target.folder)
 
 
+def _successor(source: Store, state: State, scratch: Path | None, skips: list[Skip]) -> Store:
+    """With all of the source but its pictures."""
+    recipe = require_recipe(source)
+    target = source.stage(state, scratch and scratch / "index")
+    save_recipe(target, replace(recipe, settings=state.settings))
+    target.take_models_of(source)
+    target.catalogue.commit(Edits(skips=skips))
+    return target
+
+
+def _fill(target: Store, pictures: Iterable[NewPicture]) -> None:
+    with Writer(target, has_readers=False) as writer:
+        for picture in pictures:
+            writer.put(picture)
+
+
 def _pruned(source: Store, settings: Settings, reader: BatchReader) -> Iterator[NewPicture]:
+    return _changed(source, lambda _, record: pruned(record, settings), "Pruning", reader)
+
+
+def _changed(
+    source: Store, change: Callable[[Entry, Record], Record], stage: str, reader: BatchReader
+) -> Iterator[NewPicture]:
     # A copy is made without the writer's lock.
     generation, entries = source.catalogue.generation(), {entry.id: entry for entry in source.catalogue.entries()}
-    for id_, record in tracked(source.catalogue.records(), len(entries), "Pruning", reader.progress):
+    for id_, record in tracked(source.catalogue.records(), len(entries), stage, reader.progress):
         if entry := entries.get(id_):
-            yield NewPicture(entry.path, pruned(record, settings), entry.digest, entry.stat, id_)
+            yield NewPicture(entry.path, change(entry, record), entry.digest, entry.stat, id_)
     if source.catalogue.generation() != generation:
         raise IndexBusyError("the index changed while it was being copied: try again")
 

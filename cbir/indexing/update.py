@@ -41,6 +41,8 @@ class Report:
     offline: list[Offline] = field(default_factory=list)
     outgrown: str | None = None
     """How the index has outgrown the budget it was tuned to, if it has."""
+    embedded: int = 0
+    """The pictures that gained the embedding of a newly added model."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -162,11 +164,15 @@ def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: _Forme
         store.catalogue.commit(Edits(forgotten=strays), scope=before.scope)
         raise _no_pictures(found, report.skipped)
     report.skipped.sort(key=lambda skipped: skipped.path)
-    if before.budget:
-        report.outgrown = before.budget.outgrown_by(store.catalogue.totals()[0], store.size())
+    note_outgrown(store, report)
+    return report
+
+
+def note_outgrown(store: Store, report: Report) -> None:
+    if budget := store.catalogue.state().budget:
+        report.outgrown = budget.outgrown_by(store.catalogue.totals()[0], store.size())
     if report.outgrown:
         log.warning("The collection has outgrown its budget: %s. Run %s.", report.outgrown, command("cbir tune"))
-    return report
 
 
 def _commit_bookkeeping(store: Store, before: State, scope: Scope, changes: Changes, found: Scan) -> None:

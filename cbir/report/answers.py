@@ -27,8 +27,14 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None = None)
     return Cards([_card(result) for result in answer], name, note, lead)
 
 
+def words_section(answer: Answer) -> Section:
+    return Cards([_card(result) for result in answer], str(answer.query), "The pictures that these words fit best.")
+
+
 def _card(result: Result) -> Card:
-    details = f"confidence {result.confidence:.1%} · {result.width} × {result.height}"
+    details = f"{result.width} × {result.height}"
+    if result.confidence is not None:
+        details = f"confidence {result.confidence:.1%} · {details}"
     if not result.region:
         return Card(result.path, "", result.score, [], details)
     return Card(result.path, "", result.score, [result.region], f"{match_text(result)} · {details}", "Verified")

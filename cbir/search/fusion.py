@@ -22,11 +22,10 @@ _EXPANSION_WEIGHT = 0.5
 
 
 def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarray:
-    """A factor for each slot: 1 for the same picture, falling steeply to 0."""
+    """By colour and texture. A factor for each slot: 1 for the same picture, falling steeply to 0."""
     similarity = np.ones(len(snapshot), np.float32)
-    for name, vector in query.items():
-        each_segment = [cosines(vector, stored) for stored in snapshot.descriptors(name)]
-        similarity *= DESCRIPTORS[name].similarity(np.concatenate(each_segment))
+    for name, descriptor in DESCRIPTORS.items():
+        similarity *= descriptor.similarity(cosines_with_all(query[name], name, snapshot))
     return similarity
 
 
@@ -48,6 +47,11 @@ def blend(own: np.ndarray, expansions: Sequence[np.ndarray]) -> np.ndarray:
     if not expansions:
         return own
     return (np.sqrt(own) + _EXPANSION_WEIGHT * np.mean(np.sqrt(expansions), axis=0)) ** 2
+
+
+def cosines_with_all(query: np.ndarray, name: str, snapshot: Snapshot) -> np.ndarray:
+    """Of a vector with each slot's global descriptor of that name."""
+    return np.concatenate([cosines(query, stored) for stored in snapshot.descriptors(name)])
 
 
 def cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:

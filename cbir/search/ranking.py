@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.core.records import Record
+from cbir.core.records import EMBEDDING, Record
 from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
 from cbir.search.confidence import Evidence, evidence
+from cbir.search.embeddings import model_factors
 from cbir.search.exhaustive import match_exhaustively
 from cbir.search.fusion import blend, fuse, global_similarity
 from cbir.search.lookup import budgeted_search
@@ -32,6 +33,8 @@ Records = Callable[[Sequence[int]], Mapping[int, Record]]
 
 _MIRRORED_LEAD = 1.5  # a symmetric thing fits both ways, so the mirrored fit has to be clearly better
 _LEAST_MIRRORED_VOTES = 0.5  # of a picture's straight ones: with fewer, that cannot be so
+
+_MODEL_SCORE_POWER = 0.1  # keeps the order; a model's factors are so steep that every score would print as 0
 
 _EXPANSIONS, _EXPANSION_FEATURES = 2, 256
 _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothing to add to the query
@@ -64,7 +67,7 @@ class _Outcome(NamedTuple):
     matches: Matches
     similarity: np.ndarray
     fused: np.ndarray
-    """What ranks the unverified pictures, before it is brought between 0 and VERIFIED_SCORE."""
+    """What ranks the unverified pictures, before any model's factors. Confidence is calibrated on it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +125,9 @@ class Ranker:
                 break
         return outcome
 
+    def _usual_ranking(self) -> str:
+        return "bof" if self.recipe.extractor.dense and not self.recipe.settings.has_model else "votes"
+
     def _other_views(self, query: Query, fits: Fits) -> list[int]:
         """The verified pictures, less the copies of the query."""
         return [
@@ -133,25 +139,34 @@ class Ranker:
     def _one_pass(self, query: Query, top: int, shortlist: int, ranking: str | None) -> _Outcome:
         matches, similarity = self.matches(query.features), global_similarity(query.descriptors, self.snapshot)
         check = partial(self.fits, query.size, query.features, matches)
-        if (ranking or ("bof" if self.recipe.extractor.dense else "votes")) == "bof":
+        if (ranking or self._usual_ranking()) == "bof":
             scores = tfidf_cosines(query.features.words[:, 0], self.snapshot)
             first = self._best_of([scores], shortlist)
             fits = self._verify_further(check, matches.votes, first, check(first), top)
             return _Outcome(scores, fits, matches, similarity, hinted(fuse(matches, similarity, self.snapshot), fits))
 
-        if matches.is_complete or len(self.snapshot) <= _NOMINEES * shortlist:
-            fused, fits = self._rank_directly(query, matches, similarity, top, shortlist)
-        else:
-            fused, fits = self._rank_nominees(query, matches, similarity, top, shortlist)
-        return _Outcome(final_scores(fused, fits, similarity), fits, matches, similarity, fused)
+        factors = None
+        if self.recipe.settings.has_model:
+            factors = model_factors(query.descriptors[EMBEDDING], similarity, self.snapshot, self.recipe)
+        is_direct = matches.is_complete or len(self.snapshot) <= _NOMINEES * shortlist
+        rank = self._rank_directly if is_direct else self._rank_nominees
+        fused, fits = rank(query, matches, similarity, factors, top, shortlist)
+        order = fused if factors is None else (fused * factors) ** _MODEL_SCORE_POWER
+        return _Outcome(final_scores(order, fits, similarity), fits, matches, similarity, fused)
 
     def _rank_directly(
-        self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
+        self,
+        query: Query,
+        matches: Matches,
+        similarity: np.ndarray,
+        factors: np.ndarray | None,
+        top: int,
+        shortlist: int,
     ) -> tuple[np.ndarray, Fits]:
-        """Each slot's fused score as if it were not verified, and the fits."""
+        """Each slot's fused score as if it were not verified, and the fits. A model's `factors` add candidates."""
         fused = fuse(matches, similarity, self.snapshot)
         # Global similarity buries a crop or a grey copy, so the plain votes have their share of the shortlist.
-        first = self._best_of([fused, matches.votes], math.ceil(shortlist / 2))
+        first = self._best_of(_rankings(fused, matches, factors), math.ceil(shortlist / 2))
         fits = self._verify_from(first, query, query.features, matches, top)
         if query.mirrored and shortlist:
             mirrored = self.matches(query.mirrored)
@@ -160,27 +175,39 @@ class Ranker:
             first = first[mirrored.starts[first + 1] - mirrored.starts[first] >= MIN_INLIERS]
             _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
         if query.points is not None and not (matches.is_repetitive or self._other_views(query, fits)):
-            fits |= self._match_exhaustively(query, hinted(fused, fits), fits, shortlist)
+            promise = hinted(fused if factors is None else fused * factors, fits)
+            fits |= self._match_exhaustively(query, promise, fits, shortlist)
         fused = hinted(fused, fits)
         if matches.is_complete and len(verified_fits(fits)) < top:
             fused = blend(fused, self._expansions(self._other_views(query, fits), strengths(fits, similarity)))
         return fused, fits
 
     def _rank_nominees(
-        self, query: Query, matches: Matches, similarity: np.ndarray, top: int, shortlist: int
+        self,
+        query: Query,
+        matches: Matches,
+        similarity: np.ndarray,
+        factors: np.ndarray | None,
+        top: int,
+        shortlist: int,
     ) -> tuple[np.ndarray, Fits]:
         fused = fuse(matches, similarity, self.snapshot)
         mirrored = self.matches(query.mirrored) if query.mirrored else None
-        nominees = self._best_of([fused, matches.votes], max(_NOMINEES * shortlist, _FEWEST_NOMINEES))
+        nominees = self._best_of(_rankings(fused, matches, factors), max(_NOMINEES * shortlist, _FEWEST_NOMINEES))
         nominees = np.union1d(nominees, self._best_of([similarity], shortlist))
         if mirrored:
             nominees = np.union1d(nominees, self._best_of([mirrored.votes], shortlist // 2))
         slots, few = self._among(nominees)
         among_few, final_fits = few._rank_directly(
-            query, few.matches(query.features), similarity[slots], top, shortlist
+            query,
+            few.matches(query.features),
+            similarity[slots],
+            None if factors is None else factors[slots],
+            top,
+            shortlist,
         )
-        # The rest follow the nominees, in their first order.
-        scores = among_few.min(initial=1) * fused / (1 + fused)
+        # The rest follow the nominees, in their first order, unless a model is yet to have its say.
+        scores = among_few.min(initial=1) * fused / (1 + fused) if factors is None else fused
         scores[slots] = among_few
 
         fits = {slots[slot]: fit for slot, fit in final_fits.items()}
@@ -249,6 +276,11 @@ class Ranker:
             )
             for record in self.records(best).values()
         ]
+
+
+def _rankings(fused: np.ndarray, matches: Matches, factors: np.ndarray | None) -> list[np.ndarray]:
+    """Those whose best pictures are worth verifying."""
+    return [fused, matches.votes] if factors is None else [fused, matches.votes, fused * factors]
 
 
 def _add_mirrored(fits: Fits, mirrored: Fits) -> None:

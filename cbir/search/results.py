@@ -29,8 +29,8 @@ class Result:
     id: int
     matches: np.ndarray = field(repr=False, compare=False)
     """Inliers × 4: x and y in the query, then x and y in this picture."""
-    confidence: float
-    """The chance, from 0 to 1, that it shows the query's object or place."""
+    confidence: float | None
+    """The chance, from 0 to 1, that it shows the query's object or place. A search by words has none."""
 
     def to_dict(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "matches"}
@@ -41,7 +41,7 @@ class Answer(Sequence[Result]):
     """The results of one query, best first."""
 
     query: str | None
-    """The query's path, if it was a file."""
+    """The query's path if it was a file, or its words."""
     results: list[Result]
     ms: float
     error: str | None = None

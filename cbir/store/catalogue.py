@@ -21,7 +21,9 @@ from cbir.store.state import Encoding, State, read_part, read_state, write_parts
 from cbir.store.statements import among, in_parts, put_rows
 
 RECIPE_ASSETS = "recipe"
-"""The kind of the assets that belong to the stored features. Every other kind outlives a rebuild."""
+"""The kind of the assets that belong to the stored features. They do not outlive a rebuild."""
+UNFINISHED_ASSETS = "embeddings"
+"""The kind that holds the work so far on adding a model. It too ends with the index that it was meant for."""
 
 _RECORDS_A_READ = 128  # a long read would hold up a writer
 
@@ -162,8 +164,9 @@ class Catalogue:
     def asset(self, kind: str, name: str) -> Asset | None:
         return next(iter(self._assets(assets.c.kind == kind, assets.c.name == name)), None)
 
-    def assets(self) -> list[Asset]:
-        return self._assets()
+    def assets(self, kind: str | None = None) -> list[Asset]:
+        """Those of one kind or, by default, all but unfinished work."""
+        return self._assets(assets.c.kind == kind if kind else assets.c.kind != UNFINISHED_ASSETS)
 
     def asset_details(self, kind: str) -> dict[str, dict[str, Any]]:
         """The details of each asset of this kind, by name."""
@@ -178,6 +181,10 @@ class Catalogue:
     def delete_asset(self, kind: str, name: str) -> None:
         with self._writing() as connection:
             connection.execute(delete(assets).filter_by(kind=kind, name=name))
+
+    def delete_assets(self, kind: str) -> None:
+        with self._writing() as connection:
+            connection.execute(delete(assets).filter_by(kind=kind))
 
     def segments(self) -> list[SegmentRow]:
         with self._reading() as connection:

@@ -6,6 +6,7 @@ from typing import Any
 from cbir.core.settings import Effort, Settings
 from cbir.core.types import Skipped
 from cbir.store.folder import Store
+from cbir.store.unfinished import wanted_settings
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Info:
     removed: list[str]
     skipped: list[Skipped]
     other_files: int
+    unfinished_model: str | None
+    """A model that is not in use yet, as adding it was interrupted or is still going on."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -45,6 +48,7 @@ def read_info(store: Store) -> Info:
         removed=sorted(state.scope.removed),
         skipped=skipped,
         other_files=len(skips) - len(skipped),
+        unfinished_model=wanted.model if (wanted := wanted_settings(store)) else None,
     )
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from cbir.core.arrays import pack_arrays, unpack_arrays
 from cbir.core.errors import CbirError
 from cbir.core.interface import command
-from cbir.describe.descriptors import DESCRIPTORS
-from cbir.describe.recipe import Recipe
+from cbir.core.settings import Settings
+from cbir.describe.neural import find_model
+from cbir.describe.recipe import Recipe, global_descriptors
 from cbir.describe.vocabulary import Vocabulary, shipped_vocabulary
 from cbir.store.catalogue import RECIPE_ASSETS, Asset
 from cbir.store.folder import Store
@@ -32,8 +33,9 @@ def load_recipe(store: Store) -> Recipe | None:
     if state.encoding is None:
         return None
     vocabulary = Vocabulary.from_bytes(own.data) if own else shipped_vocabulary(state.settings.features)
-    known = tuple(name for name in state.encoding.dimensions if name in DESCRIPTORS)
-    recipe = Recipe(state.settings, vocabulary, unpack_arrays(statistics.data) if statistics else {}, known)
+    if state.settings.has_model and not find_model(state.settings.model):
+        raise CbirError(f"the index has a model that this cbir does not know, {state.settings.model}: upgrade cbir")
+    recipe = Recipe(state.settings, vocabulary, unpack_arrays(statistics.data) if statistics else {})
     current = _encoding(recipe, statistics.data if statistics else b"")
     for part, stored in vars(state.encoding).items():
         if stored != getattr(current, part):
@@ -54,20 +56,22 @@ def empty_index(store: Store) -> CbirError:
     return CbirError(f"the index in {store.folder} is empty: add pictures with {command('cbir index FOLDER')}")
 
 
-def in_form(encoding: Encoding, compact: bool) -> Encoding:
-    """The same encoding, in the compact form or the standard one."""
-    descriptors = (d._replace(levels=DESCRIPTORS[d.name].levels if compact else ()) for d in encoding.descriptors)
-    return replace(encoding, descriptors=tuple(descriptors), is_compact=compact)
+def in_form(encoding: Encoding, settings: Settings) -> Encoding:
+    """The same features, with the form and the global descriptors of these settings."""
+    descriptors = tuple(
+        StoredDescriptor(name, each.dimensions, each.version(), each.levels if settings.compact else ())
+        for name, each in global_descriptors(settings).items()
+    )
+    return replace(encoding, descriptors=descriptors, is_compact=settings.compact)
 
 
 def _encoding(recipe: Recipe, statistics: bytes) -> Encoding:
-    descriptors = {name: DESCRIPTORS[name] for name in recipe.descriptors}
-    standard = Encoding(
+    features = Encoding(
         words=len(recipe.vocabulary),
         vocabulary=recipe.vocabulary.digest,
         extractor=recipe.extractor.version,
         statistics=hashlib.sha256(statistics).hexdigest()[:16],
-        descriptors=tuple(StoredDescriptor(name, d.dimensions, d.version(), ()) for name, d in descriptors.items()),
+        descriptors=(),
         is_compact=False,
     )
-    return in_form(standard, recipe.settings.compact)
+    return in_form(features, recipe.settings)

@@ -76,6 +76,16 @@ class Snapshot:
         """Each segment's array of one global descriptor: slots × dimensions."""
         return [segment.summaries[name] for segment in self.segments]
 
+    def descriptors_at(self, name: str, slots: np.ndarray) -> np.ndarray:
+        """Those rows of one global descriptor, without a copy of the others."""
+        arrays = self.descriptors(name)
+        rows, first = np.empty((len(slots), arrays[0].shape[1]), np.int8), 0
+        for array in arrays:
+            own = (slots >= first) & (slots < first + len(array))
+            rows[own] = array[slots[own] - first]
+            first += len(array)
+        return rows
+
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
         """Look up features, each with a row of words and its signature in each.
 

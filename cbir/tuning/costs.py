@@ -23,7 +23,7 @@ from cbir.store.recipes import save_recipe
 from cbir.store.rows import Entry, NewPicture
 from cbir.store.size_model import SizeModel
 from cbir.store.state import State
-from cbir.tuning.evaluators import shuffled
+from cbir.tuning.labels import shuffled
 from cbir.tuning.pool import Pool
 from cbir.tuning.stand_ins import stand_ins
 from cbir.tuning.usage import Usage, measure_usage, warm_query_ms
@@ -54,7 +54,7 @@ class Storage:
         else:
             sample = list(zip(self._pool.paths, self._pool.records(settings), strict=True))
         features = sum(len(record.features) for _, record in sample) * self.pictures // len(sample)
-        return features, self.model.predict(sample, self.pictures, settings.compact)
+        return features, self.model.predict(sample, self.pictures, settings)
 
     def most_features(self) -> int:
         """In any one picture."""
@@ -65,7 +65,8 @@ class Speed:
     """Times real queries on trial indexes, with few and many features a picture, and interpolates between them.
 
     They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
-    is by then close to linear. Each form and kind of sampling has its own, built when first needed.
+    is by then close to linear. Each form and kind of sampling has its own, with the model and without, built when
+    first needed.
     """
 
     def __init__(self, pool: Pool, storage: Storage, scratch: Path) -> None:
@@ -96,14 +97,14 @@ class Speed:
         """The program's own, measured, and the segments, which queries soon touch all over."""
         model, trial, levels = self._storage.model, self._sizes[-1], self._levels(settings)
         features = self._storage.size(settings)[0]
-        wanted = model.mapped_bytes(self._storage.pictures, features)
+        wanted = model.mapped_bytes(settings, self._storage.pictures, features)
         if not settings.compact:
-            densest = model.mapped_bytes(trial, round(trial * self._density(levels[-1])))
+            densest = model.mapped_bytes(settings, trial, round(trial * self._density(levels[-1])))
             return self._usage(levels[-1]).memory + wanted - densest
         # Building the lists takes memory too, so each density is measured.
         density, peaks = features / self._storage.pictures, [self._usage(level).memory for level in levels]
         measured = np.interp(density, list(map(self._density, levels)), np.maximum.accumulate(peaks))
-        return round(measured + _LIST_SLACK * (wanted - model.mapped_bytes(trial, round(trial * density))))
+        return round(measured + _LIST_SLACK * (wanted - model.mapped_bytes(settings, trial, round(trial * density))))
 
     def index_ms(self, settings: Settings) -> float:
         """CPU time for one picture, from its file to its record."""
@@ -117,6 +118,7 @@ class Speed:
     def _levels(self, settings: Settings) -> list[Settings]:
         """The settings of the trial indexes that stand for these, from the fewest features up."""
         loosest = replace(self._pool.query_recipe(settings).settings, compact=settings.compact)
+        loosest = loosest if settings.has_model else loosest.without_model()
         thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
         return [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
 

@@ -12,7 +12,7 @@ from cbir.core.records import Record
 from cbir.core.settings import Settings
 from cbir.describe.descriptors import compact_levels
 from cbir.describe.extraction import extract_each, pruned, warm_up
-from cbir.describe.recipe import Recipe
+from cbir.describe.recipe import Recipe, global_descriptors
 from cbir.describe.selection import survives
 from cbir.media.images import load_picture
 from cbir.search.ranking import Ranker
@@ -39,9 +39,12 @@ class Pool:
         return next(recipe for recipe in self.recipes if (recipe.settings.sampling == "learnt") == is_learnt)
 
     def records(self, settings: Settings) -> list[Record]:
+        return [pruned(record, settings) for record in self.unpruned(settings)]
+
+    def unpruned(self, settings: Settings) -> list[Record]:
+        """In the form of these settings, but with every feature of the loosest."""
         variant = self._variant(settings)
-        loosest = self._compact_records(variant) if settings.compact else self._records[variant]
-        return [pruned(record, settings) for record in loosest]
+        return self._compact_records(variant, settings.model_bits) if settings.compact else self._records[variant]
 
     def mean_features(self, settings: Settings) -> float:
         records = self._records[self._variant(settings)]
@@ -53,8 +56,8 @@ class Pool:
         """It ranks as an index with these settings would."""
         return Ranker.of(self.records(settings), self.recipe(settings))
 
-    def _coarsen(self, variant: int) -> list[Record]:
-        levels = compact_levels(self.recipes[variant].descriptors)
+    def _coarsen(self, variant: int, model_bits: int) -> list[Record]:
+        levels = compact_levels(global_descriptors(replace(self.recipes[variant].settings, model_bits=model_bits)))
         return [coarsened(record, levels) for record in self._records[variant]]
 
     def _variant(self, settings: Settings) -> int:

@@ -51,9 +51,7 @@ def _sizes(view: View, sample: Sequence[tuple[str, Record]], thresholds: Sequenc
     predicted = sorted({int(np.abs(features - level).argmin()) for level in levels}, key=features.__getitem__)
     pictures = int(view.snapshot.live.sum())
     with contextlib.closing(SizeModel(view.store)) as model:
-        known = [
-            model.predict([(key, pruned(r, cuts[i])) for key, r in sample], pictures, own.compact) for i in predicted
-        ]
+        known = [model.predict([(key, pruned(r, cuts[i])) for key, r in sample], pictures, own) for i in predicted]
     sizes = np.interp(features, features[predicted], known)
     return [round(size) for size in sizes[1:] * view.store.size() / sizes[0]]
 

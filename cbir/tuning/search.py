@@ -12,9 +12,8 @@ import numpy as np
 from cbir.core.budget import Budget, limits_text
 from cbir.core.errors import BudgetError
 from cbir.core.progress import Progress, tracked
-from cbir.core.settings import Effort, Settings
-from cbir.tuning.evaluators import Score
-from cbir.tuning.metrics import Accuracy
+from cbir.core.settings import MODEL_BITS, Effort, Settings
+from cbir.tuning.metrics import Accuracy, Score
 from cbir.tuning.study import Study, Trial
 
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
@@ -103,7 +102,18 @@ class SettingSearch:
         forms = [False, True] if with_compact or self._stored.compact else [False]
         if self._stored.compact and not self._study.speed:
             forms = [True]
-        return [replace(loosest, compact=compact) for loosest in self._loosest for compact in forms]
+        plain = [replace(loosest, compact=compact) for loosest in self._loosest for compact in forms]
+        return [family for settings in plain for family in self._with_each_embedding(settings, with_compact)]
+
+    def _with_each_embedding(self, settings: Settings, storage_binds: bool) -> list[Settings]:
+        """From the most bytes down to none. With no pictures to judge by, the embedding stays as it is."""
+        if not (settings.has_model and self._study.speed):
+            return [settings]
+        options = [settings]
+        if settings.compact:
+            options = [replace(settings, model_bits=bits) for bits in reversed(MODEL_BITS)]
+        is_short = storage_binds or self._budget.max_memory or self._budget.max_query_ms
+        return [*options, settings.without_model()] if is_short else options
 
     def _ladders(self, families: Sequence[Settings]) -> Iterator[Iterator[Candidate]]:
         """For each family, at each effort until time no longer binds: what fits at ever higher thresholds."""
@@ -147,7 +157,7 @@ class SettingSearch:
         raise BudgetError(f"no setting fits that budget: the smallest that can be met is {limits_text(least)}", least)
 
     def _least_disruptive(self, candidates: Sequence[Candidate]) -> Candidate:
-        """Of settings that noise cannot tell apart, one that needs no new extraction and discards little."""
+        """Of settings that noise cannot tell apart, one that keeps the model, reads no picture and discards little."""
         features = {settings: max(self._study.storage.size(settings)[0], 1) for settings, _ in candidates}
 
         def disruption(candidate: Candidate) -> tuple[float, ...]:
@@ -157,7 +167,14 @@ class SettingSearch:
                 not settings.keeps_subset_of(self._stored),
             )
             tier = int(math.log(share, _WELL_USED))
-            return reads_pictures, share < _ENOUGH_FEATURES, settings.compact, tier, settings.threshold
+            return (
+                not settings.has_model,
+                reads_pictures,
+                share < _ENOUGH_FEATURES,
+                settings.compact,
+                tier,
+                settings.threshold,
+            )
 
         return min(candidates, key=disruption)
 

@@ -19,8 +19,9 @@ from cbir.media.scan import list_files
 from cbir.store.folder import Store
 from cbir.store.recipes import empty_index, require_recipe
 from cbir.tuning.costs import Speed, Storage
-from cbir.tuning.evaluators import Evaluator, Labelled, Labels, ObjectVotes, Proxy, Score, shuffled
-from cbir.tuning.metrics import Accuracy
+from cbir.tuning.evaluators import Evaluator, Labelled, ObjectVotes, Proxy
+from cbir.tuning.labels import Labels, shuffled
+from cbir.tuning.metrics import Accuracy, Score
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
 from cbir.workers.threads import one_thread
@@ -68,12 +69,11 @@ class Trial:
     """The share of queries whose first result is right and verified."""
 
     def to_dict(self) -> dict[str, Any]:
-        varied = "saliency", "sampling", "threshold", "max_features", "compact"
+        varied = "saliency", "sampling", "threshold", "max_features", "compact", "model", "model_bits"
         chosen = {key: getattr(self.settings, key) for key in varied}
         flat = chosen | {"features": self.features, "bytes": self.bytes, "accuracy": None}
         if self.accuracy:
-            flat |= {"accuracy": round(self.accuracy.value, 4), "accuracy_name": self.accuracy.name}
-            flat |= {"standard_error": round(self.accuracy.standard_error, 4)}
+            flat |= self.accuracy.to_dict()
         if self.verified:
             flat |= {
                 "verified": round(self.verified.value, 4),
@@ -122,11 +122,8 @@ def open_study(
     stored = stored_recipe(store)
     entries = store.catalogue.entries()
     everything = [entry.path for entry in entries]
-    labels = Labels.from_table(as_path(evidence.groups)) if evidence.groups is not None else None
-    labels = Labels.from_folders(everything) if evidence.classes else labels
-    recipes = _recipes(stored, loosest, everything, reader)
-    paths = labels.sample(everything, evidence.sample) if labels else _sample(everything, evidence.sample)
-    pool = Pool([path for path in paths if os.path.exists(path)], recipes, reader)
+    labels, paths = labelled_sample(everything, evidence)
+    pool = Pool(paths, _recipes(stored, loosest, everything, reader), reader)
     storage = Storage(store, entries, pool, max(images or 0, len(entries)), as_copy)
     with contextlib.closing(storage.model), one_thread(), scratch_folder() as scratch:
         if not pool.paths:
@@ -139,6 +136,14 @@ def open_study(
                 f"It comes from a sample of {len(pool.paths):,} pictures; among {storage.pictures:,} it will be lower."
             )
         yield Study(pool, storage, Speed(pool, storage, scratch), evaluator, notes)
+
+
+def labelled_sample(everything: Sequence[str], evidence: Evidence) -> tuple[Labels | None, list[str]]:
+    """The evidence's labels, if it has any, and those of its sample of the indexed paths that are online."""
+    labels = Labels.from_table(as_path(evidence.groups)) if evidence.groups is not None else None
+    labels = Labels.from_folders(everything) if evidence.classes else labels
+    paths = labels.sample(everything, evidence.sample) if labels else _sample(everything, evidence.sample)
+    return labels, [path for path in paths if os.path.exists(path)]
 
 
 def _sample(paths: Sequence[str], most: int) -> list[str]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.interface import command
 from cbir.core.progress import tracked
 from cbir.core.settings import LEARNT_FEATURES, Settings
+from cbir.describe.neural import get_model
 from cbir.describe.recipe import check_settings
 from cbir.describe.saliency import get_measure
 from cbir.store.folder import Store
@@ -108,7 +110,10 @@ def sweep(
     if is_sample or evaluator.is_sampled:
         estimated.append("accuracy")
     note = "~ marks an estimate. Times are CPU time on one core of this machine, from a sample of the pictures."
-    return Sweep(rows, study.storage.pictures, estimated, [*study.notes, note], curves)
+    notes = [*study.notes, note]
+    if stored.has_model and get_model(stored.model).architecture.drops_patches:
+        notes.append(f"To vary the share of patches that the model computes, see {command('cbir sweep --patches')}.")
+    return Sweep(rows, study.storage.pictures, estimated, notes, curves)
 
 
 def _selections(own: Settings, uniform: Settings) -> dict[str, Settings]:

@@ -54,6 +54,13 @@ async def search_with_an_indexed_picture(request: Request, id: Id, options: Opti
     return await _with_file(request, id, lambda index, path: _search(index, path, path, options))
 
 
+@router.get("/query", tags=["Search"], response_model=schemas.Answer)
+async def search_by_words(request: Request, options: Annotated[schemas.TextOptions, Query()]) -> Response:
+    """The JSON of `cbir query --text WORDS --json`. The index needs the model siglip-base."""
+    index = _index(request)
+    return await _on_a_worker(request, lambda: Json(index.query_text(options.text, top=options.top).to_dict()))
+
+
 @router.get("/info", tags=["Collection"])
 def describe_the_index(request: Request) -> Response:
     """The JSON of `cbir info --json`."""

@@ -10,10 +10,17 @@ from cbir.core.types import Box
 Pixels = float
 
 
-class SearchOptions(BaseModel):
+class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     top: int = Field(10, ge=1, le=10_000, description="How many results.")
+
+
+class TextOptions(_Options):
+    text: str = Field(description="What the pictures show, in English.")
+
+
+class SearchOptions(_Options):
     box: str | None = Field(None, description="X1,Y1,X2,Y2: search for this part, in pixels of the upright picture.")
     verified_only: bool = Field(False, description="List only geometrically verified matches.")
     min_confidence: float = Field(0, ge=0, le=1, description="List only results with at least this confidence.")
@@ -42,14 +49,16 @@ class Result(BaseModel):
     height: int
     relative_path: str
     id: int
-    confidence: float = Field(description="The chance that it shows the query's object or place.")
+    confidence: float | None = Field(
+        description="The chance that it shows the query's object or place. Null for words."
+    )
     matches: list[tuple[Pixels, Pixels, Pixels, Pixels]] = Field(
         default_factory=list, description="On request: x and y in the query, then x and y in this picture."
     )
 
 
 class Answer(BaseModel):
-    query: str | None = Field(description="The indexed picture's path, or the upload's name.")
+    query: str | None = Field(description="The indexed picture's path, the upload's name, or the words.")
     results: list[Result]
     ms: float
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from cbir.describe.descriptors import DEFAULT_DESCRIPTORS, describe_globally
+from cbir.describe.descriptors import DESCRIPTORS, describe_globally
 from cbir.describe.extraction import choose_features, read_file
 from cbir.describe.features import sift
 from cbir.describe.query import query_passes
@@ -59,7 +59,7 @@ def stages(index):
         ("words and signatures", view.recipe.vocabulary.encode, descriptors, traffic(features * 65_536 / 2)),
         (
             "colour and texture",
-            lambda s: describe_globally(s.candidates.pixels, s.candidates.gbvs, DEFAULT_DESCRIPTORS),
+            lambda s: describe_globally(s.candidates.pixels, s.candidates.gbvs, DESCRIPTORS),
             chosen,
             traffic(1.5e6),
         ),

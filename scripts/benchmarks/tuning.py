@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import cbir
-from cbir.report.tuning import sweep_plot, sweep_table
+from cbir.report import sweep as sweep_report
 from scripts.common import CHECKOUT, DATA, cpu_seconds, pictures, print_markdown
 from tests.support.datasets import retrieval_scores, searcher
 
@@ -78,8 +78,8 @@ def main():
         index.tuner.sweep()
         print(f"A default sweep costs {(cpu_seconds() - started) / indexing:.1f} times indexing\n")
         sweep = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000), curves=True)
-        print_markdown(sweep_table(sweep).headers, sweep_table(sweep).rows)
-        (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_plot(sweep))
+        print_markdown(sweep_report.table(sweep).headers, sweep_report.table(sweep).rows)
+        (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_report.plot(sweep))
         budgets(index, scratch)
         growth(scratch)
 

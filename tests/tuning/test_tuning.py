@@ -18,7 +18,7 @@ from cbir.describe.query import query_passes
 from cbir.indexing import retune
 from cbir.media.images import load_picture
 from cbir.tuning import costs, metrics
-from cbir.tuning.evaluators import Labels
+from cbir.tuning.labels import Labels
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
 from tests.support import COMMAND, ENVIRONMENT, answers, contents, names, paint, painting, stored

@@ -26,6 +26,10 @@ class Scene:
     """Its GBVS map."""
 
 
+def _scaled_to_peak(vector: np.ndarray) -> np.ndarray:
+    return np.rint(vector * 127 / np.abs(vector).max().clip(1e-12)).astype(np.int8)
+
+
 @dataclass(frozen=True)
 class GlobalDescriptor:
     describe: Callable[[Scene], np.ndarray]
@@ -37,6 +41,7 @@ class GlobalDescriptor:
     """Changes with the vectors' meaning, so that an index made with another version is refused."""
     levels: tuple[int, ...] = (-32, 32)
     """The 2, 4 or 16 values, in rising order, that the compact form rounds its bytes to. By default, their signs."""
+    as_bytes: Callable[[np.ndarray], np.ndarray] = _scaled_to_peak
 
 
 def thumbnail_of(pixels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,33 @@
+"""Search by words, with a model that puts them in one space with pictures."""
+
+from cbir.core.errors import UsageError
+from cbir.core.interface import command
+from cbir.core.records import EMBEDDING
+from cbir.core.settings import Settings
+from cbir.describe.descriptors.embedding import as_bytes
+from cbir.describe.neural import find_model, get_model
+from cbir.search.fusion import cosines_with_all
+from cbir.search.scores import best_slots
+from cbir.store.snapshot import Snapshot
+
+MOST_CHARACTERS = 2000
+
+
+def takes_words(settings: Settings) -> bool:
+    model = find_model(settings.model)
+    return model is not None and model.architecture.text is not None
+
+
+def rank_by_words(words: str, top: int, snapshot: Snapshot, settings: Settings) -> list[tuple[int, float]]:
+    """The best slots, each with its cosine, or 0 if that is less."""
+    from cbir.describe.neural.encoder import encoder_of
+
+    if not takes_words(settings):
+        has = f"{settings.model}, which takes no words" if settings.has_model else "no model"
+        raise UsageError(f"the index has {has}: to search by words, run {command('cbir index --model siglip-base')}")
+    if not words.strip():
+        raise UsageError("the text is empty: describe the picture, as in 'a red bicycle'")
+    if len(words) > MOST_CHARACTERS:
+        raise UsageError(f"the text has {len(words):,} characters, and the limit is {MOST_CHARACTERS:,}: use fewer")
+    cosines = cosines_with_all(as_bytes(encoder_of(get_model(settings.model)).text(words)), EMBEDDING, snapshot)
+    return [(slot, max(float(cosines[slot]), 0.0)) for slot in best_slots(cosines, top, snapshot.live).tolist()]
