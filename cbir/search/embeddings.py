@@ -3,7 +3,7 @@
 Two pictures of one kind of thing may be far apart, yet joined by a chain of others. So the query and the pictures
 near it each move towards their own nearest neighbours, and are compared again: query expansion and database
 augmentation (Arandjelović and Zisserman, 2012), weighted as by Radenović et al., 2019. That blurs one object with
-the next of its kind, so the plain cosine counts as much.
+the next of its kind, so the plain cosine counts too.
 """
 
 import numpy as np
@@ -19,7 +19,8 @@ from cbir.store.snapshot import Snapshot
 from cbir.store.view import View
 
 _NEAR = 96
-_NEIGHBOURS, _NEIGHBOUR_POWER, _ROUNDS = 4, 3, 2
+_NEIGHBOURS, _NEIGHBOUR_POWER, _ROUNDS = 4, 3, 3
+_EXPANDED_SHARE = 0.6
 _APPEARANCE_POWER = 0.35  # beside a model, colour and texture count for this much of their usual weight
 _LEAST_SIMILARITY = 1e-20
 _ROWS_A_BLOCK = 4096
@@ -44,7 +45,7 @@ def model_factors(embedding: np.ndarray, similarity: np.ndarray, snapshot: Snaps
     near = best_slots(cosines, _NEAR, snapshot.live)
     if len(near):
         expanded = _expanded_cosines(embedding, snapshot.descriptors_at(EMBEDDING, near))
-        cosines[near] = np.maximum((cosines[near] + expanded) / 2, cosines[near[-1]])
+        cosines[near] = np.maximum(cosines[near] + _EXPANDED_SHARE * (expanded - cosines[near]), cosines[near[-1]])
     tempering = np.maximum(similarity, _LEAST_SIMILARITY) ** (_APPEARANCE_POWER - 1)
     return recipe.descriptors[EMBEDDING].similarity(cosines) * tempering
 
