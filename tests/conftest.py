@@ -1,4 +1,5 @@
 import logging
+import os
 import shutil
 import sys
 from importlib import resources
@@ -9,7 +10,9 @@ from hypothesis import HealthCheck, settings
 import cbir
 from cbir.cli import main
 from cbir.core import trust
-from tests.support import Outcome
+from cbir.core.cache import cache_folder
+from tests.support import ENVIRONMENT, Outcome
+from tests.support.models import tiny_dinov2, tiny_siglip
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -17,6 +20,28 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 PHOTOS = "astronaut.png brick.png camera.png chelsea.png coffee.png coins.png ihc.png motorcycle_left.png rocket.jpg"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Converted models go here and not to the user's cache. The hub's downloads stay where they were."""
+    with pytest.MonkeyPatch.context() as patch:
+        hub = os.environ.get("HF_HOME") or cache_folder().parent / "huggingface"
+        for name, folder in (("HF_HOME", hub), ("XDG_CACHE_HOME", tmp_path_factory.mktemp("cache"))):
+            patch.setenv(name, str(folder))
+            patch.setitem(ENVIRONMENT, name, str(folder))
+        yield
+
+
+@pytest.fixture(scope="session")
+def dinov2(tmp_path_factory):
+    """The folder of a tiny DINOv2."""
+    return tiny_dinov2(tmp_path_factory.mktemp("models") / "dinov2")
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return tiny_siglip(tmp_path_factory.mktemp("models") / "siglip")
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ class Cluster:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", "scheduler.json"]
-        environment = ENVIRONMENT | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)}
+        environment = ENVIRONMENT | dict.fromkeys(("DASK_TEMPORARY_DIRECTORY", "XDG_CACHE_HOME"), str(self.folder))
         process = self.stack.enter_context(subprocess.Popen(command, cwd=self.folder, env=environment))
         self.stack.callback(process.kill)
         return process
@@ -61,7 +61,7 @@ def content(index):
     return index.pictures(), records, index.info().skipped
 
 
-def test_the_index_equals_a_local_one_though_a_worker_is_killed(dask, tmp_path):
+def test_the_index_equals_a_local_one_though_a_worker_is_killed_and_none_has_the_model(dask, tmp_path, dinov2):
     paths = paint(tmp_path / "photos", range(60))
     paths[0].write_bytes(paths[0].read_bytes()[:2000])
     paths[1].rename(paths[1].with_name(os.fsdecode(b"caf\xe9.jpg")))
@@ -77,6 +77,13 @@ def test_the_index_equals_a_local_one_though_a_worker_is_killed(dask, tmp_path):
     assert victim.poll() == -9
     assert (report.added, len(report.skipped)) == (59, 1)
     assert content(remote) == content(local)
+
+    local.add(model=dinov2, workers=1)
+    assert remote.add(model=dinov2, scheduler=dask.address).embedded == 59
+    paint(tmp_path / "photos", [60])
+    assert (local.add().added, remote.add(scheduler=dask.address).added) == (1, 1)
+    assert content(remote) == content(local)
+    assert list(dask.folder.glob("cbir/models/*/picture.onnx"))
 
 
 def test_a_cluster_that_fails_says_how(dask, tmp_path, monkeypatch):
