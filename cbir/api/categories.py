@@ -18,7 +18,7 @@ from cbir.core.types import PathName, Skipped
 from cbir.describe.features import get_extractor
 from cbir.describe.saliency import custom
 from cbir.indexing.models import with_model
-from cbir.media.images import Source
+from cbir.media.sources import Source
 from cbir.store.folder import Store
 from cbir.store.models import ModelStore, require_name
 from cbir.workers.batch import BatchReader
@@ -108,7 +108,7 @@ class Categories:
         if paths is None:
             paths = sorted(self._store.catalogue.stats())
             if not paths:
-                raise CbirError(f"the index in {self._store.folder} holds no pictures: name the pictures to label")
+                raise CbirError(f"the index in {self._store.folder} holds no files: name the pictures to label")
             own = self._store.catalogue.settings()
             if model.recipe.embedding and model.recipe.embedding.embeds_as(own) and not own.compact:
                 return predict_stored(model, self._store.catalogue)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cbir.core.arguments import as_paths, require_count, require_type
+from cbir.core.filters import Filter, When, Where, Within
+from cbir.core.metadata import require_key
 from cbir.core.progress import Progress, silent
 from cbir.core.settings import Effort, Settings
 from cbir.core.types import Confirm, PathName, as_question
@@ -15,7 +17,8 @@ from cbir.indexing import update
 from cbir.indexing.removal import remove
 from cbir.indexing.settings import adopt_settings, require_settings
 from cbir.indexing.update import Report
-from cbir.store import info, repair, unfinished
+from cbir.indexing.wishes import Wishes, change_index
+from cbir.store import info, repair
 from cbir.store.folder import Store, locate
 from cbir.store.rows import LARGEST_ID, Entry
 from cbir.store.state import State
@@ -29,9 +32,10 @@ if TYPE_CHECKING:
     from cbir.api.tuner import Tuner
     from cbir.core.types import Box
     from cbir.duplicates.results import DuplicateGroup
-    from cbir.media.images import Source
+    from cbir.indexing.items import Items, ItemWriter
+    from cbir.media.sources import Source
     from cbir.search.results import Answer
-    from cbir.search.searcher import Request, Searcher
+    from cbir.search.searcher import Focus, Searcher
 
 
 class Index:
@@ -82,6 +86,9 @@ class Index:
         rebuild: Settings | None = None,
         model: PathName | None = None,
         patches: float | None = None,
+        detail: int | None = None,
+        pdfs: bool | None = None,
+        videos: bool | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
         confirm: bool | Confirm = False,
@@ -92,7 +99,8 @@ class Index:
         `exclude` adds gitignore patterns, which are remembered. `retry` reads skipped files again.
         `rebuild` indexes everything again with those settings. `confirm` agrees, or is asked, to forget
         many missing pictures at once. `model` adds a neural model, by name or from a folder, and "none" drops it.
-        `patches` changes the share that DINOv2 computes. Both compute only the embeddings.
+        `patches` changes the share that DINOv2 computes. Both compute only the embeddings. `detail`, `pdfs` and
+        `videos` change those settings, and read only the files that they concern.
         """
         require_type(
             "rebuild", rebuild, Settings | None, "the settings to build with: cbir.Settings(...) or index.settings"
@@ -103,18 +111,31 @@ class Index:
         patterns = [exclude] if isinstance(exclude, str) else as_paths(exclude or ())
         run = update.Run(named, patterns, clear_excludes, retry, reader, as_question(confirm))
         with self.store.locked():
-            undone, is_asked = unfinished.wanted_settings(self.store), (model, patches) != (None, None)
-            if not (rebuild or is_asked or undone):
-                return update.update(self.store, run)
-            from cbir.describe.recipe import check_settings
-            from cbir.indexing.models import update_with_model, with_model
+            return change_index(self.store, run, Wishes(rebuild, model, patches, detail, pdfs, videos))
 
-            if rebuild is None:
-                wanted = with_model(undone or self.settings, model, patches, progress)
-                return update_with_model(self.store, wanted, run, is_asked)
-            rebuild = rebuild.for_rebuild(self.settings)
-            check_settings(rebuild)
-            return update.rebuild(self.store, with_model(rebuild, model, patches, progress), run)
+    def put(
+        self, key: str, image: Source, metadata: Mapping[str, Any] | None = None, *, thumbnail: bool = False
+    ) -> int:
+        """Store a picture under your own key, in place of any item with that key. Returns its id.
+
+        It is on the disk, and found by queries, when this returns. `metadata` is anything that a JSON object can
+        hold. No pixels are kept, unless you ask for a `thumbnail`.
+        """
+        return self.item_writer.put(key, image, metadata, thumbnail)[0]
+
+    def put_many(
+        self, items: Items, *, thumbnail: bool = False, workers: int | None = None, progress: Progress = silent
+    ) -> Report:
+        """As `put`, on every core, for tuples of a key, a picture and perhaps metadata. Bad ones are `skipped`."""
+        return self.item_writer.put_many(items, thumbnail, BatchReader(workers, progress))
+
+    def delete(self, key: str) -> bool:
+        """Forget the item with this key. Returns whether there was one."""
+        return self.item_writer.delete(key)
+
+    def item(self, key: str) -> Entry | None:
+        require_key(key)
+        return self.store.catalogue.item(key)
 
     def remove(self, *paths: PathName | Iterable[PathName], confirm: bool | Confirm = False) -> int:
         """Forget files or folders until they are named to `add` again. Returns how many pictures that was.
@@ -135,16 +156,26 @@ class Index:
         ranking: str | None = None,
         object: str | None = None,
         effort: Effort | None = None,
+        within: Within = None,
+        after: When = None,
+        before: When = None,
+        where: Where = None,
+        exclude_self: bool = False,
     ) -> Answer:
         """Find pictures like a file, its bytes, a PIL image, or an RGB or grey array.
 
         `box` is X1, Y1, X2, Y2 in pixels of the upright picture. `ranking` is "votes" or "bof"; the default
         is "votes", and "bof" for dense features. `object` names a model that picks the query's features.
         `effort` overrides the index's own. `min_confidence` leaves out the results whose `confidence` is lower.
+
+        The search is among the pictures that lie `within` these folders, were taken from the start of `after` to
+        the start of `before`, and have the metadata `where` names. `exclude_self` leaves out the query's own file.
         """
-        return self.searcher.query(
-            image, self._request(top, box, verified_only, ranking, object, effort, min_confidence)
-        )
+        from cbir.search.searcher import Request
+
+        focus, wanted = self._focus(object), Filter.of(within, after, before, where)
+        request = Request(top, box, verified_only, ranking, effort, focus, min_confidence, wanted, exclude_self)
+        return self.searcher.query(image, request)
 
     def query_many(
         self,
@@ -157,6 +188,11 @@ class Index:
         ranking: str | None = None,
         object: str | None = None,
         effort: Effort | None = None,
+        within: Within = None,
+        after: When = None,
+        before: When = None,
+        where: Where = None,
+        exclude_self: bool = False,
         workers: int | None = None,
         progress: Progress = silent,
     ) -> Iterator[Answer]:
@@ -164,15 +200,26 @@ class Index:
 
         A picture that cannot be read gets an answer with an `error`.
         """
-        named, reader = as_paths(paths), BatchReader(workers, progress)
-        self.searcher.view()  # an empty index fails here, and not at the first answer
-        return self.searcher.query_many(
-            named, self._request(top, box, verified_only, ranking, object, effort, min_confidence), reader
-        )
+        from cbir.search.searcher import Request
 
-    def query_text(self, words: str, *, top: int = 10) -> Answer:
+        focus, wanted = self._focus(object), Filter.of(within, after, before, where)
+        request = Request(top, box, verified_only, ranking, effort, focus, min_confidence, wanted, exclude_self)
+        named, reader = as_paths(paths), BatchReader(workers, progress)
+        self.searcher.view().filtered(wanted)  # an empty index or a wrong folder fails here, and not at each answer
+        return self.searcher.query_many(named, request, reader)
+
+    def query_text(
+        self,
+        words: str,
+        *,
+        top: int = 10,
+        within: Within = None,
+        after: When = None,
+        before: When = None,
+        where: Where = None,
+    ) -> Answer:
         """Find pictures that these English words describe. The index needs the model "siglip-base"."""
-        return self.searcher.query_text(words, top)
+        return self.searcher.query_text(words, top, Filter.of(within, after, before, where))
 
     def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
         """The pictures' ids, and a row of unit length for each: its embedding by the index's model, as float32."""
@@ -180,20 +227,8 @@ class Index:
 
         return stored_embeddings(self.searcher.view())
 
-    def _request(
-        self,
-        top: int,
-        box: Box | None,
-        verified_only: bool,
-        ranking: str | None,
-        model: str | None,
-        effort: Effort | None,
-        min_confidence: float,
-    ) -> Request:
-        from cbir.search.searcher import Request
-
-        focus = None if model is None else self.objects.focus(model)
-        return Request(top, box, verified_only, ranking, effort, focus, min_confidence)
+    def _focus(self, model: str | None) -> Focus | None:
+        return None if model is None else self.objects.focus(model)
 
     def info(self) -> info.Info:
         return info.read_info(self.store)
@@ -263,6 +298,13 @@ class Index:
         from cbir.search.searcher import Searcher
 
         return Searcher(self.store)
+
+    @functools.cached_property
+    def item_writer(self) -> ItemWriter:
+        self._spare_memory()
+        from cbir.indexing.items import ItemWriter
+
+        return ItemWriter(self.store)
 
     def _spare_memory(self) -> None:
         """To be called before the heavy modules are imported."""

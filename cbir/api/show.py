@@ -21,7 +21,8 @@ from cbir.describe.extraction import choose_before_threshold
 from cbir.describe.recipe import SEQUENTIAL_MEASURES, check_stored_settings
 from cbir.describe.saliency import get_measure
 from cbir.indexing.learning import learn_statistics
-from cbir.media.images import Source, load_picture, source_name
+from cbir.media.images import load_picture
+from cbir.media.sources import Source, source_name
 from cbir.report.files import check_png, write_png
 from cbir.report.overlay import Strip, draw_overlay
 from cbir.store.recipes import load_recipe
@@ -146,7 +147,9 @@ def _statistics(settings: Settings, index: Index | None, progress: Progress) -> 
     recipe = load_recipe(index.store)
     if recipe and not {"features", "saliency", "assignment", "soft_width"} & {*recipe.settings.differences(settings)}:
         return recipe.statistics
-    return learn_statistics(settings, [entry.path for entry in index.pictures()], BatchReader(progress=progress))
+    return learn_statistics(
+        settings, [entry.path for entry in index.store.catalogue.files()], BatchReader(progress=progress)
+    )
 
 
 def _destination(output: PathName, image: Source) -> Path:

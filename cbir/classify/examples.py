@@ -71,7 +71,7 @@ class ExampleLoader:
 
     def drawn_negatives(self, store: Store, positives: list[Example]) -> list[Example]:
         """Indexed pictures, less the positives and those that resemble them."""
-        others = {entry.digest: entry.id for entry in store.catalogue.entries() if entry.digest not in self.seen}
+        others = {e.digest or e.id: e.id for e in store.catalogue.entries() if e.digest not in self.seen}
         records = store.catalogue.records_by_id(at_most(max(_DRAWN_NEGATIVES, len(positives)), list(others.values())))
         drawn = [Example(False, r.features, r.features, _embedding(r)) for r in records.values() if len(r.features)]
         require_enough(len(drawn), f"with no {option('negative')}, the rest of the index", (), ())

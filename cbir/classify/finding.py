@@ -1,46 +1,45 @@
 """Use an object model on an index: to rank its pictures, and to narrow a query."""
 
-import heapq
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cbir.classify.embedding_ranker import EmbeddingRanker
 from cbir.classify.objects import ObjectModel, salient
 from cbir.classify.regions import best_box, within
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.places import Located
 from cbir.core.progress import Progress, tracked
 from cbir.core.records import EMBEDDING, Record
 from cbir.core.types import Point
 from cbir.describe.query import Query
 from cbir.describe.recipe import Recipe
-from cbir.search.scores import best_slots
+from cbir.search.distinct import best_distinct
 from cbir.store.rows import Entry
 from cbir.store.view import View
 from cbir.workers.threads import one_thread
 
 _PICTURES_A_READ = 500
 
-_Scored = tuple[float, int, Record]
-"""A score, and the picture's id and record."""
-
 
 @dataclass(frozen=True)
-class Sighting:
+class Sighting(Located):
     """One indexed picture. Coordinates are pixels of the original, upright picture."""
 
-    path: str
+    path: str | None
     score: float
     """Above 0 if the picture is taken to show the object."""
     region: list[Point] | None
     """The corners of the box in which the votes for the object are strongest."""
     width: int
     height: int
-    relative_path: str
+    relative_path: str | None
     id: int
+    key: str | None
+    page: int | None
+    time: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +58,16 @@ class StoredObject:
         model = self.model
         threshold = model.threshold if threshold is None else threshold
         with one_thread():
-            if model.by_embedding and model.by_embedding.model == view.recipe.settings.model:
-                best = _best_by_embedding(model.by_embedding, view, top)
-            else:
-                best = _best_by_features(model, view, top, threshold, progress)
-            entries = view.store.catalogue.entries_by_id([id_ for _, id_, _ in best])
+            scores = _scores(model, view, threshold, progress)
+            slots = best_distinct(scores, top, scores > -np.inf, view.layout).tolist()
+            records, ids = view.records(slots), view.snapshot.ids
+            entries = view.store.catalogue.entries_by_id(ids[slots].tolist())
             return [
-                _sighting(entries[id_], score, _locate(model, record.features, view, threshold), view)
-                for score, id_, record in best
-                if id_ in entries
+                _sighting(
+                    entries[ids[slot]], float(scores[slot]), _locate(model, record.features, view, threshold), view
+                )
+                for slot, record in records.items()
+                if ids[slot] in entries
             ]
 
     def votes(self, descriptors: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -103,17 +103,17 @@ def misfit(needs: Mapping[str, Any], recipe: Recipe) -> str | None:
     )
 
 
-def _best_by_features(model: ObjectModel, view: View, top: int, threshold: float, progress: Progress) -> list[_Scored]:
-    records = tracked(_records(view), int(view.snapshot.live.sum()), "Classifying", progress)
-    scored = ((model.score(r.features, view.recipe.vocabulary, threshold), id_, r) for id_, r in records)
-    return heapq.nlargest(top, scored, key=lambda item: item[0])
-
-
-def _best_by_embedding(ranker: EmbeddingRanker, view: View, top: int) -> list[_Scored]:
+def _scores(model: ObjectModel, view: View, threshold: float, progress: Progress) -> np.ndarray:
+    """For each slot. A tile or a removed picture gets minus infinity."""
     snapshot = view.snapshot
-    scores = np.concatenate([ranker.scores(stored) for stored in snapshot.descriptors(EMBEDDING)])
-    slots = best_slots(scores, top, snapshot.live).tolist()
-    return [(float(scores[slot]), int(snapshot.ids[slot]), record) for slot, record in view.records(slots).items()]
+    is_scored = snapshot.live & ~view.layout.is_tile if view.layout else snapshot.live
+    if model.by_embedding and model.by_embedding.model == view.recipe.settings.model:
+        each = [model.by_embedding.scores(stored) for stored in snapshot.descriptors(EMBEDDING)]
+        return np.where(is_scored, np.concatenate(each), -np.inf)
+    scores, slots = np.full(len(snapshot), -np.inf), np.flatnonzero(is_scored).tolist()
+    for slot, record in tracked(_records(view, slots), len(slots), "Classifying", progress):
+        scores[slot] = model.score(record.features, view.recipe.vocabulary, threshold)
+    return scores
 
 
 def _locate(model: ObjectModel, features: np.ndarray, view: View, threshold: float) -> np.ndarray | None:
@@ -126,12 +126,12 @@ def _sighting(entry: Entry, score: float, box: np.ndarray | None, view: View) ->
     if box is not None:
         x1, y1, x2, y2 = (box * (*entry.size, *entry.size)).round(1).tolist()
         region = [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
-    return Sighting(entry.path, round(score, 6), region, *entry.size, view.state.scope.relative(entry.path), entry.id)
+    path, relative = (entry.path, view.state.scope.relative(entry.path)) if entry.path else (None, None)
+    return Sighting(path, round(score, 6), region, *entry.size, relative, entry.id, entry.key, entry.page, entry.time)
 
 
-def _records(view: View) -> Iterator[tuple[int, Record]]:
-    catalogue, ids = view.store.catalogue, view.snapshot.ids[view.snapshot.live].tolist()
-    for start in range(0, len(ids), _PICTURES_A_READ):
-        yield from catalogue.records_by_id(ids[start : start + _PICTURES_A_READ], view.state.encoding).items()
-    if catalogue.encoding() != view.state.encoding:
+def _records(view: View, slots: Sequence[int]) -> Iterator[tuple[int, Record]]:
+    for start in range(0, len(slots), _PICTURES_A_READ):
+        yield from view.records(slots[start : start + _PICTURES_A_READ]).items()
+    if view.store.catalogue.encoding() != view.state.encoding:
         raise CbirError("the index was rebuilt during the search: search again")

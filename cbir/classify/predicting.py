@@ -11,8 +11,9 @@ import numpy as np
 from cbir.classify.categories import CategoryModel
 from cbir.core.records import EMBEDDING
 from cbir.describe.extraction import noise_picture
-from cbir.media.images import Source, load_picture, source_name
+from cbir.media.images import load_picture
 from cbir.media.scan import files_by_place
+from cbir.media.sources import Source, source_name
 from cbir.store.catalogue import Catalogue
 from cbir.workers.batch import BatchReader
 
@@ -43,8 +44,8 @@ def predict(model: CategoryModel, image: Source) -> Prediction:
 
 
 def predict_stored(model: CategoryModel, catalogue: Catalogue) -> Iterator[Prediction]:
-    """For each indexed picture, from the embedding that the index holds. No file is read."""
-    entries = sorted(catalogue.entries(), key=lambda entry: entry.path)
+    """For each indexed file's first picture, from the embedding that the index holds. No file is read."""
+    entries = sorted(catalogue.files(), key=lambda entry: entry.path)
     for start in range(0, len(entries), _PICTURES_A_READ):
         some = entries[start : start + _PICTURES_A_READ]
         records = catalogue.records_by_id([entry.id for entry in some])

@@ -53,6 +53,15 @@ def index_command(
     model_bits: Annotated[
         int | None, typer.Option(metavar="N", help="Bits for each value of an embedding when compact. [default: 4]")
     ] = None,
+    detail: Annotated[
+        int | None, typer.Option(metavar="N", help="Also describe large pictures as tiles, 0 to 3 levels. [default: 0]")
+    ] = None,
+    pdfs: Annotated[
+        bool | None, typer.Option("--pdfs/--no-pdfs", help="Index each page of PDF files.", show_default=False)
+    ] = None,
+    videos: Annotated[
+        bool | None, typer.Option("--videos/--no-videos", help="Sample videos and animations.", show_default=False)
+    ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="A gitignore pattern. Repeatable, and remembered.")
     ] = None,
@@ -111,6 +120,9 @@ def index_command(
                 rebuild=settings if rebuild else None,
                 model=model,
                 patches=patches,
+                detail=detail,
+                pdfs=pdfs,
+                videos=videos,
                 workers=workers,
                 scheduler=scheduler,
                 confirm=confirmer(yes),

@@ -41,6 +41,7 @@ def info_command(
     sections: dict[str, list[Any]] = {
         "Index": [info.index],
         "Pictures": [f"{info.images:,}"],
+        "Items": [f"{info.items:,}"] if info.items else [],
         "Features": [f"{info.features:,} ({info.features / pictures:,.0f} a picture)"],
         "Size": [f"{format_size(info.bytes)} ({format_size(info.bytes / pictures)} a picture)"],
         "Settings": [" ".join(option(key, value) for key, value in _in_use(info.settings).items())],

@@ -11,7 +11,7 @@ import typer
 import cbir
 from cbir.cli import options
 from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
-from cbir.cli.terminal import path_link, print_json, print_paths, print_table, progress_bar, say, warn
+from cbir.cli.terminal import picture_cell, print_json, print_paths_of, print_table, progress_bar, say, warn
 from cbir.cli.training import ModelName, print_confusion, print_deleted, print_skipped, print_stored
 from cbir.core.units import counted, format_size
 
@@ -81,6 +81,7 @@ def find_command(
     """Rank the indexed pictures by the object. A score above 0 means that a picture likely shows it."""
     ending = options.path_ending(paths, print0, as_json)
     if html:
+        from cbir.report.answers import shown
         from cbir.report.files import check_page
         from cbir.report.html import Card, Cards, write_page
 
@@ -90,7 +91,13 @@ def find_command(
         found = index.objects.find(name, top=top, threshold=threshold, progress=progress)
     if html:
         cards = [
-            Card(s.path, score=s.score, outlines=[s.region] if s.region else [], badge="Likely" if s.score > 0 else "")
+            Card(
+                shown(s, index.store.catalogue),
+                s.title,
+                s.score,
+                [s.region] if s.region else [],
+                badge="Likely" if s.score > 0 else "",
+            )
             for s in found
         ]
         note = "An outline shows where the votes for the object are strongest."
@@ -99,18 +106,18 @@ def find_command(
     if as_json:
         print_json({"object": name, "results": [asdict(sighting) for sighting in found]})
     elif not ending:
-        _print_sightings(found, not no_thumbnails)
-    elif not print_paths([sighting.path for sighting in found], ending):
+        _print_sightings(found, index, not no_thumbnails)
+    elif not print_paths_of(found, ending):
         raise typer.Exit(1)
 
 
-def _print_sightings(found: list[Sighting], thumbnails: bool) -> None:
+def _print_sightings(found: list[Sighting], index: cbir.Index, thumbnails: bool) -> None:
     if not found:
         return say("The index holds no pictures.")
     if thumbnails:
-        print_thumbnails([(str(number), s.path, s.region) for number, s in enumerate(found, start=1)])
+        print_thumbnails([str(number + 1) for number in range(len(found))], found, index)
     rows = [
-        (number, f"{s.score:.3f}", "yes" if s.score > 0 else "no", _edges(s), path_link(s.path))
+        (number, f"{s.score:.3f}", "yes" if s.score > 0 else "no", _edges(s), picture_cell(s))
         for number, s in enumerate(found, start=1)
     ]
     return print_table(("#", "Score", "Likely", "Region", "Picture"), rows, right=(0, 1))

@@ -1,17 +1,25 @@
 """Seeing the results of a command: thumbnails in the terminal, and the options for them and for a page."""
 
+from __future__ import annotations
+
 import functools
+import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cbir.cli.terminal import printable
 from cbir.core.errors import PictureError
+
+if TYPE_CHECKING:
+    from cbir.api.index import Index
+    from cbir.classify.finding import Sighting
+    from cbir.search.results import Result
 
 Html = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Also write the results as a web page.", readable=False)
@@ -19,13 +27,9 @@ Html = Annotated[
 NoThumbnails = Annotated[bool, typer.Option("--no-thumbnails", help="Draw no pictures in the terminal.")]
 
 _COLUMNS, _ROWS = 18, 6
-_PIXELS = 320
-
-Preview = tuple[str, str, Sequence[Sequence[float]] | None]
-"""A label, a path, and the corners of a region to outline."""
 
 
-def print_thumbnails(previews: Sequence[Preview]) -> None:
+def print_thumbnails(labels: Sequence[str], found: Sequence[Result | Sighting], index: Index) -> None:
     """Draw the pictures side by side, where stdout is a terminal that can. Otherwise it prints nothing."""
     if not sys.stdout.isatty() or not (drawing := _drawing_class()):
         return
@@ -33,30 +37,35 @@ def print_thumbnails(previews: Sequence[Preview]) -> None:
     from rich.table import Table
     from rich.text import Text
 
+    from cbir.report.answers import shown
+
     console = Console()
-    drawn = [(label, image) for label, path, region in previews if (image := _thumbnail(drawing, path, region))]
+    images = [_thumbnail(drawing, shown(each, index.store.catalogue), each.region) for each in found]
+    drawn = [(label, image) for label, image in zip(labels, images, strict=True) if image]
     across = max(1, console.width // (_COLUMNS + 2))
     for start in range(0, len(drawn), across):
-        labels, images = zip(*drawn[start : start + across], strict=True)
+        captions, row = zip(*drawn[start : start + across], strict=True)
         strip = Table.grid(padding=(0, 2))
-        for _ in labels:
+        for _ in captions:
             strip.add_column(width=_COLUMNS, no_wrap=True)
-        strip.add_row(*(Text(printable(label), "dim") for label in labels))
-        strip.add_row(*images)
+        strip.add_row(*(Text(printable(label), "dim") for label in captions))
+        strip.add_row(*row)
         console.print(strip)
 
 
-def _thumbnail(drawing: Any, path: str, region: Sequence[Sequence[float]] | None) -> Any:
+def _thumbnail(drawing: Any, source: Any, region: Sequence[Sequence[float]] | None) -> Any:
     import numpy as np
     from PIL import Image, ImageDraw
 
-    from cbir.media.images import load_picture
+    from cbir.media.thumbnails import Thumbnail, thumbnail
 
     try:
-        picture = load_picture(path, _PIXELS)
+        picture = source if source is None or isinstance(source, Thumbnail) else thumbnail(source)
     except PictureError:
         return None
-    image = Image.fromarray(picture.pixels)
+    if picture is None:
+        return None
+    image = Image.open(io.BytesIO(picture.jpeg))
     if region:
         corners = np.multiply(region, np.divide(image.size, picture.size))
         ImageDraw.Draw(image).polygon(corners.ravel().tolist(), outline="gold", width=4)

@@ -6,18 +6,20 @@ import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cbir
 from cbir.cli import options
+from cbir.cli.answer_files import AnswerFiles
 from cbir.cli.previews import Html, NoThumbnails, print_thumbnails
 from cbir.cli.terminal import (
     complain,
-    path_link,
+    picture_cell,
     print_json,
-    print_paths,
+    print_paths_of,
     print_table,
     progress_bar,
     say,
@@ -25,6 +27,7 @@ from cbir.cli.terminal import (
     warn,
 )
 from cbir.core.errors import PictureError, UsageError
+from cbir.core.filters import parse_where
 from cbir.core.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -61,6 +64,20 @@ def query_command(
     object_name: Annotated[
         str | None, typer.Option("--object", metavar="NAME", help="Search with the features that this model picks.")
     ] = None,
+    within: Annotated[
+        list[str] | None, typer.Option("--in", metavar="DIR", help="Search only in this folder. Repeatable.")
+    ] = None,
+    after: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Only pictures taken from then on, such as 2021 or 2021-06-30.")
+    ] = None,
+    before: Annotated[str | None, typer.Option(metavar="DATE", help="Only pictures taken before then.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only items with this metadata. Repeatable.")
+    ] = None,
+    exclude_self: Annotated[bool, typer.Option("--exclude-self", help="Do not list the query's own file.")] = False,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the results as CSV.", readable=False)
+    ] = None,
     html: Html = None,
     paths: options.Paths = False,
     print0: options.Print0 = False,
@@ -78,13 +95,14 @@ def query_command(
             "--ranking and --object"
         )
     ending = options.path_ending(paths, print0, as_json)
-    if html:
-        from cbir.report.answers import answer_section, words_section
-        from cbir.report.files import check_page
-        from cbir.report.html import write_page
-
-        check_page(html)
-    index, part, failed, sections = cbir.Index.open(folder), options.parse_box(box), False, []
+    index, part, failed = cbir.Index.open(folder), options.parse_box(box), False
+    files = AnswerFiles(index, html, csv)
+    filters: dict[str, Any] = {
+        "within": within or None,
+        "after": after,
+        "before": before,
+        "where": parse_where(where or ()),
+    }
     request: dict[str, Any] = {
         "top": top,
         "box": part,
@@ -92,28 +110,30 @@ def query_command(
         "ranking": ranking,
         "object": object_name,
         "min_confidence": min_confidence,
+        "exclude_self": exclude_self,
+        **filters,
     }
-    piped = _read_stdin() if images and _STDIN in images else b""
+    piped, hint = _read_stdin() if images and _STDIN in images else b"", None
     with progress_bar() as progress:
         # On a terminal the answers show the progress themselves.
         answers = _answers(index, images or [], piped, request, workers, silent if sys.stdout.isatty() else progress)
-        for answer in answers if text is None else [index.query_text(text, top=top)]:
+        for answer in answers if text is None else [index.query_text(text, top=top, **filters)]:
             if answer.error:
                 complain(answer.error)
                 failed = True
             if as_json:
                 print_json(answer.to_dict())
             elif ending:
-                failed |= not print_paths([result.path for result in answer], ending)
+                failed |= not print_paths_of(answer, ending)
             elif not answer.error:
-                _print_answer(answer, not no_thumbnails, by_words=text is not None)
-            if html and text is not None:
-                sections.append(words_section(answer))
-            elif html:
-                sections.append(answer_section(answer, piped if answer.query == _STDIN else str(answer.query), part))
-    if html:
-        write_page(html, "Search results", sections, f"Pictures searched: {len(index):,}")
-        warn(f"Wrote {html}")
+                _print_answer(answer, index, not no_thumbnails, by_words=text is not None)
+            hint = hint or answer.hint
+            files.add(
+                answer, None if text is not None else piped if answer.query == _STDIN else str(answer.query), part
+            )
+    if hint and not as_json:
+        warn(hint)
+    files.write()
     if failed:
         raise typer.Exit(1)
 
@@ -141,15 +161,15 @@ def _answers(
         yield from (answer for _ in names)
 
 
-def _print_answer(answer: Answer, thumbnails: bool, by_words: bool) -> None:
+def _print_answer(answer: Answer, index: cbir.Index, thumbnails: bool, by_words: bool) -> None:
     name = "standard input" if answer.query == _STDIN else short_path(str(answer.query))
     say(f"{answer.query if by_words else name}{'' if answer else ': no match'}")
     if answer:
         numbered = list(enumerate(answer, start=1))
         if thumbnails:
-            print_thumbnails([(f"{n} verified" if r.verified else str(n), r.path, r.region) for n, r in numbered])
+            print_thumbnails([f"{n} verified" if r.verified else str(n) for n, r in numbered], answer, index)
         if by_words:
-            rows = [(n, f"{r.score:.3f}", f"{r.width}x{r.height}", path_link(r.path)) for n, r in numbered]
+            rows = [(n, f"{r.score:.3f}", f"{r.width}x{r.height}", picture_cell(r)) for n, r in numbered]
             print_table(("#", "Score", "Size", "Picture"), rows, right=(0, 1, 2))
         else:
             headers = "#", "Score", "Confidence", "Verified", "Size", "Region", "Picture"
@@ -167,4 +187,4 @@ def _row(number: int, result: Result) -> tuple[object, ...]:
         edges = max(min(xs), 0), max(min(ys), 0), min(max(xs), result.width), min(max(ys), result.height)
         region = ",".join(f"{edge:.0f}" for edge in edges)
     scores, size = (f"{result.score:.3f}", f"{result.confidence:.3f}"), f"{result.width}x{result.height}"
-    return (number, *scores, verified, size, region, path_link(result.path))
+    return (number, *scores, verified, size, region, picture_cell(result))

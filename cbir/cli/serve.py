@@ -29,6 +29,12 @@ def serve_command(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also answer to this host name. Repeatable.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Let this site's pages call the API. Repeatable.")
+    ] = None,
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Take PUT and DELETE for items. It creates the index if need be.")
+    ] = False,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
@@ -36,11 +42,14 @@ def serve_command(
     require_count("port", port, 0, 65535)
     if token and no_token:
         raise UsageError("--no-token contradicts --token and $CBIR_TOKEN: give only one")
-    index = cbir.Index.open(folder)
+    if writable and no_token:
+        raise UsageError("--writable needs the token, or any program here could delete items: leave out --no-token")
     try:
+        from cbir.store.folder import locate
         from cbir.web.server import serve
     except ModuleNotFoundError:
         raise CbirError(missing_extra("web", "cbir serve")) from None
+    index = cbir.Index.create(locate(folder), exist_ok=True) if writable else cbir.Index.open(folder)
 
     def announce(url: str) -> None:
         if as_json:
@@ -49,4 +58,4 @@ def serve_command(
             say(f"Serving {counted(len(index), 'picture')} at {url} (Ctrl-C stops it)")
             sys.stdout.flush()
 
-    serve(index, host, port, allow_host or (), token, no_token, announce)
+    serve(index, host, port, allow_host or (), token, no_token, allow_origin or (), writable, announce)

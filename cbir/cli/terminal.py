@@ -12,7 +12,9 @@ from typing import Any
 
 import typer
 
+from cbir.core.places import Located
 from cbir.core.progress import Progress, silent
+from cbir.core.units import counted
 
 _SECONDS_A_REDRAW = 0.1
 
@@ -33,6 +35,18 @@ def path_link(path: str) -> Any:
     from rich.text import Text
 
     return Text.assemble((printable(short_path(path)), Style(link=Path(path).absolute().as_uri())))
+
+
+def picture_cell(found: Located) -> Any:
+    """A cell for `print_table`: a linked path or an item's key, with its page or its time."""
+    return path_link(found.path).append(found.place_text) if found.path else f"item {found.key}{found.place_text}"
+
+
+def print_paths_of(found: Sequence[Located], end: str) -> bool:
+    """Each file once. An item's key is left out, as the reader would take it for a path."""
+    if items := sum(each.path is None for each in found):
+        warn(f"left out {counted(items, 'item')}, which are no files: --json and --csv give their keys")
+    return print_paths(list(dict.fromkeys(each.path for each in found if each.path)), end)
 
 
 def say(text: str = "") -> None:

@@ -18,6 +18,7 @@ _IN_PYTHON = {
     "cbir index --rebuild": "index.add(rebuild=index.settings)",
     "cbir index --model siglip-base": "index.add(model='siglip-base')",
     "cbir index --model dinov2-small": "index.add(model='dinov2-small')",
+    "cbir index --detail 2": "index.add(detail=2)",
     "cbir info": "index.info()",
     "cbir models FOLDER": "cbir.prepare_model(folder)",
     "cbir remove": "index.remove()",
@@ -45,7 +46,7 @@ def running_as(command_line: bool) -> Iterator[None]:
 
 def flag(field: str) -> str:
     """The command line's option for a field or a parameter."""
-    return "--" + field.replace("_", "-")
+    return "--in" if field == "within" else "--" + field.replace("_", "-")
 
 
 def option(field: str, value: object = None) -> str:

@@ -1,5 +1,6 @@
 """How a long job reports on itself, without knowing who is listening."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -19,3 +20,17 @@ def tracked(items: Iterable[T], total: int, stage: str, progress: Progress) -> I
     for done, item in enumerate(items, start=1):
         yield item
         progress(stage, done, total)
+
+
+_thread = threading.local()
+
+
+def keep_alive() -> None:
+    """Say that a long file is still being read, so that its worker is not taken for hung."""
+    if listener := getattr(_thread, "listener", None):
+        listener()
+
+
+def on_keep_alive(listener: Callable[[], None]) -> None:
+    """For this thread."""
+    _thread.listener = listener

@@ -14,6 +14,9 @@ NO_MODEL = "none"
 MODEL_BITS = (1, 2, 4)
 FEWEST_PATCHES = 0.05
 
+MOST_DETAIL = 3
+MEDIA_FIELDS = ("detail", "pdfs", "videos")
+
 RANKINGS = ("votes", "bof")
 VOCABULARIES = ("shipped", "own")
 ASSIGNMENTS = ("hard", "soft")
@@ -56,6 +59,11 @@ class Settings:
     """The share of a picture's patches that DINOv2 computes, the most salient first."""
     model_bits: int = 4
     """What the compact form keeps of each value of an embedding."""
+    detail: int = 0
+    """Large pictures are also described as tiles, this many levels deep."""
+    pdfs: bool = False
+    videos: bool = False
+    """Sample videos and animations. Where any of these three is left out, an index keeps its own."""
 
     def __post_init__(self) -> None:
         require_fraction("threshold", self.threshold)
@@ -70,7 +78,9 @@ class Settings:
             raise UsageError(f"{option('model_bits')} is {self.model_bits!r}: give 1, 2 or 4")
         for field in ("features", "saliency", "sampling", "model"):
             require_type(field, getattr(self, field), str, "a name")
-        require_type("compact", self.compact, bool, "True or False")
+        for field in ("compact", "pdfs", "videos"):
+            require_type(field, getattr(self, field), bool, "True or False")
+        require_count("detail", self.detail, 0, MOST_DETAIL)
         for field in ("max_features", "min_features", "seed", "model_bits"):
             require_count(field, getattr(self, field))
         require_choice("vocabulary", self.vocabulary, VOCABULARIES)
@@ -92,8 +102,9 @@ class Settings:
         return self.model == other.model and (self.patches == other.patches or not self.has_model)
 
     def for_index(self, stored: "Settings") -> "Settings":
-        """An index keeps its sampler and its model, unless another is named."""
-        kept = self.with_model_of(stored) if isinstance(self.model, _Default) else self
+        """An index keeps its sampler, its model and what it reads, unless another is named."""
+        kept = replace(self, **{field: getattr(self, field) or getattr(stored, field) for field in MEDIA_FIELDS})
+        kept = kept.with_model_of(stored) if isinstance(self.model, _Default) else kept
         return replace(kept, sampling=stored.sampling) if isinstance(self.sampling, _Default) else kept
 
     def for_rebuild(self, stored: "Settings") -> "Settings":

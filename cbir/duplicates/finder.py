@@ -15,6 +15,7 @@ from cbir.duplicates.linking import Links, Pair
 from cbir.duplicates.proposals import FeatureSearch, spans_folders
 from cbir.duplicates.results import DuplicateGroup
 from cbir.duplicates.sketches import Sketches, worth_sketching
+from cbir.media.suffixes import OPTIONAL_SUFFIXES, suffix
 from cbir.search.searcher import Searcher
 from cbir.store.rows import Entry
 from cbir.store.view import View
@@ -29,7 +30,7 @@ def find_duplicates(
     """With the similar pictures, in the order of the best copies' paths."""
     view = searcher.view()
     indexed = set(view.snapshot.ids.tolist())
-    entries = [entry for entry in view.store.catalogue.entries() if entry.id in indexed]
+    entries = [e for e in view.store.catalogue.files() if e.id in indexed and suffix(e.path) not in OPTIONAL_SUFFIXES]
     kept, sides = Folders(keep, view.state), Folders(between, view.state)
     kept.include_link_targets()
     if between:

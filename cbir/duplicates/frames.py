@@ -11,8 +11,9 @@ from PIL import Image
 
 from cbir.core.types import Box
 from cbir.media import metadata
-from cbir.media.images import decode_upright, open_frames
+from cbir.media.frame import decode_upright
 from cbir.media.pixels import in_srgb
+from cbir.media.sources import open_frames
 from cbir.media.suffixes import RAW_SUFFIXES, suffix
 
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF", "JPEG2000")

@@ -1,17 +1,19 @@
 """Turn files into what the index stores of them, on the workers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 from cbir.core.errors import NonImageError, PictureError, PictureUnavailableError
 from cbir.core.settings import Settings
-from cbir.describe.extraction import read_file, warm_up
+from cbir.describe.extraction import warm_up
 from cbir.indexing.learning import learn_recipe
+from cbir.indexing.reading import read_date, read_file_parts
 from cbir.media.files import Stat
+from cbir.store.edits import Edits
 from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe, save_recipe
-from cbir.store.rows import NewPicture, Skip
+from cbir.store.rows import Entry, NewPicture, Skip
 from cbir.workers.batch import BatchReader
 
 T = TypeVar("T")
@@ -23,7 +25,7 @@ def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> 
     if recipe is None:
         recipe = learn_recipe(store.catalogue.settings(), list(files), reader)
         save_recipe(store, recipe)
-    job = with_its_model(partial(read_file, recipe), recipe.settings, reader)
+    job = with_its_model(partial(read_file_parts, recipe), recipe.settings, reader)
     if not reader.scheduler:
         warm_up(recipe)
     for path, outcome in reader.outcomes(job, list(files), "Indexing"):
@@ -31,7 +33,16 @@ def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> 
             reason = None if isinstance(outcome, NonImageError) else outcome.reason
             yield Skip(path, files[path], reason, retry=isinstance(outcome, PictureUnavailableError))
         else:
-            yield NewPicture(path, *outcome, files[path])
+            yield outcome._replace(stat=files[path])
+
+
+def learn_dates(store: Store, entries: Sequence[Entry], reader: BatchReader) -> None:
+    """For files that were indexed before dates were kept. Only their headers are read."""
+    ids, dated = {entry.path: entry.id for entry in entries}, []
+    for path, taken in reader.outcomes(read_date, list(ids), "Reading dates"):
+        if not isinstance(taken, PictureUnavailableError):
+            dated.append((ids[path], None if isinstance(taken, PictureError) else taken))
+    store.catalogue.commit(Edits(dated=dated))
 
 
 def with_its_model(job: Callable[[str], T], settings: Settings, reader: BatchReader) -> Callable[[str], T]:

@@ -7,7 +7,7 @@ from cbir.core.errors import CbirError, ConfirmationError
 from cbir.core.interface import command, option
 from cbir.core.types import Confirm
 from cbir.media.paths import enclosing, lineage
-from cbir.store.catalogue import Edits
+from cbir.store.edits import Edits
 from cbir.store.folder import Store
 
 _MANY_OFFLINE = 10

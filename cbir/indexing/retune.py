@@ -9,17 +9,18 @@ from pathlib import Path
 from cbir.core.errors import CbirError, ConfirmationError, IndexBusyError, UsageError
 from cbir.core.interface import command, option
 from cbir.core.progress import tracked
-from cbir.core.records import Record
 from cbir.core.scratch import scratch_folder
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm
 from cbir.describe.extraction import pruned
+from cbir.indexing.former_ids import FormerIds
 from cbir.indexing.ingest import read_files
+from cbir.indexing.update import require_no_items
 from cbir.indexing.writer import Writer
-from cbir.store.catalogue import Edits
+from cbir.store.edits import Edits
 from cbir.store.folder import Store, explained_writes
 from cbir.store.recipes import require_recipe, save_recipe
-from cbir.store.rows import Entry, NewPicture, Skip
+from cbir.store.rows import NewPicture, Skip
 from cbir.store.state import State
 from cbir.workers.batch import BatchReader
 
@@ -36,8 +37,8 @@ def retune(store: Store, tuned: State, reader: BatchReader, most_bytes: int | No
         store.discard_staged()
 
 
-def rewrite(store: Store, state: State, change: Callable[[Entry, Record], Record], reader: BatchReader) -> None:
-    """Take on this state, with each record as `change` gives it. It needs the writer's lock."""
+def rewrite(store: Store, state: State, change: Callable[[NewPicture], NewPicture], reader: BatchReader) -> None:
+    """Take on this state, with each file and item as `change` gives it. It needs the writer's lock."""
     try:
         target = _successor(store, state, None, list(store.catalogue.skips().values()))
         _fill(target, _changed(store, change, "Storing", reader))
@@ -108,23 +109,25 @@ def _fill(target: Store, pictures: Iterable[NewPicture]) -> None:
 
 
 def _pruned(source: Store, settings: Settings, reader: BatchReader) -> Iterator[NewPicture]:
-    return _changed(source, lambda _, record: pruned(record, settings), "Pruning", reader)
+    return _changed(
+        source, lambda picture: picture.with_records(lambda part: pruned(part.record, settings)), "Pruning", reader
+    )
 
 
 def _changed(
-    source: Store, change: Callable[[Entry, Record], Record], stage: str, reader: BatchReader
+    source: Store, change: Callable[[NewPicture], NewPicture], stage: str, reader: BatchReader
 ) -> Iterator[NewPicture]:
     # A copy is made without the writer's lock.
-    generation, entries = source.catalogue.generation(), {entry.id: entry for entry in source.catalogue.entries()}
-    for id_, record in tracked(source.catalogue.records(), len(entries), stage, reader.progress):
-        if entry := entries.get(id_):
-            yield NewPicture(entry.path, change(entry, record), entry.digest, entry.stat, id_)
+    generation, heads = source.catalogue.generation(), source.catalogue.head_ids()
+    yield from map(change, tracked(source.catalogue.stored(heads), len(heads), stage, reader.progress))
     if source.catalogue.generation() != generation:
         raise IndexBusyError("the index changed while it was being copied: try again")
 
 
 def _read_again(source: Store, target: Store, reader: BatchReader) -> Iterator[NewPicture]:
-    entries = {entry.path: entry for entry in source.catalogue.entries()}
+    require_no_items(source, "a looser setting")
+    entries = {entry.path: entry for entry in source.catalogue.files()}
+    former_ids = FormerIds(source.catalogue, list(entries.values()))
     # With the stats on record, the next scan still notices a file that was edited since.
     for outcome in read_files(target, {path: entry.stat for path, entry in entries.items()}, reader):
         if isinstance(outcome, Skip):
@@ -132,7 +135,7 @@ def _read_again(source: Store, target: Store, reader: BatchReader) -> Iterator[N
                 f"looser settings need every picture again, and {outcome.path} cannot be read "
                 f"({outcome.reason}): run {command('cbir index')} first"
             )
-        yield outcome._replace(id=entries[outcome.key].id)
+        yield former_ids.given_to(outcome)
 
 
 def _lower_cap(settings: Settings, target: Store, most_bytes: int) -> Settings:

@@ -2,7 +2,7 @@
 
 from cbir.core.errors import UsageError
 from cbir.core.interface import command, option
-from cbir.core.settings import Settings
+from cbir.core.settings import MEDIA_FIELDS, Settings
 from cbir.store.folder import Store
 
 
@@ -23,7 +23,7 @@ def adopt_settings(store: Store, settings: Settings) -> None:
 def require_settings(stored: Settings, wanted: Settings) -> None:
     if differing := stored.differences(wanted.for_index(stored)):
         has = ", ".join(option(field, getattr(stored, field)) for field in differing)
-        if set(differing) <= {"model", "patches"}:
+        if set(differing) <= {"model", "patches", *MEDIA_FIELDS}:
             raise UsageError(f"the index has {has}: keep that, or give the new value to {command('cbir index')}")
         raise UsageError(
             f"the index was built with {has}: keep that, or use {option('rebuild')} to index everything again"

@@ -1,10 +1,9 @@
 """Keep an index in step with its folders. Each job needs the writer's lock."""
 
-import collections
 import contextlib
 import logging
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -12,14 +11,17 @@ from cbir.core.errors import CbirError, ConfirmationError
 from cbir.core.interface import command, option
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm, PathName, Skipped
+from cbir.core.units import counted
 from cbir.indexing.changes import Changes, Offline, find_changes
+from cbir.indexing.former_ids import FormerIds
 from cbir.indexing.writer import Writer
 from cbir.media.paths import enclosing
 from cbir.media.scan import Scan, existing_paths, scan
 from cbir.media.scope import Scope
-from cbir.store.catalogue import Edits
+from cbir.store.edits import Edits
 from cbir.store.folder import Store
-from cbir.store.rows import Entry, NewPicture, Skip
+from cbir.store.rows import NewPicture, Skip
+from cbir.store.schema import LEARN_DATE, READ_AGAIN
 from cbir.store.state import State
 from cbir.workers.batch import BatchReader
 
@@ -70,14 +72,17 @@ class Run:
 def update(store: Store, run: Run) -> Report:
     """Bring the index in line with the files."""
     store.discard_staged()
+    if not (run.paths or store.catalogue.state().scope.roots) and store.catalogue.item_count():
+        return Report()
     scope, found = _survey(store, run, only_named=bool(run.paths))
     return _apply(store, scope, found, run)
 
 
 def rebuild(store: Store, settings: Settings, run: Run) -> Report:
     """Index every root again, aside, and then switch over. An interrupted rebuild goes on from where it was."""
+    require_no_items(store, "a rebuild")
     scope, found = _survey(store, run, only_named=False)
-    entries = {entry.path: entry for entry in store.catalogue.entries()}
+    entries = {entry.path: entry for entry in store.catalogue.files()}
     dropped = entries.keys() - found.files.keys()
     missing = [path for path in dropped if not scope.gives_up(path)]
     if missing and not run.confirm(f"{len(missing)} indexed pictures are missing. Rebuild without them?"):
@@ -87,8 +92,8 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
         )
     staged = store.staged(settings) or store.stage(State(settings))
     with contextlib.closing(staged):
-        taken = {entry.id for entry in staged.catalogue.entries()}
-        former_ids = _FormerIds([entry for entry in entries.values() if entry.id not in taken], dropped)
+        taken = {entry.id for entry in staged.catalogue.files()}
+        former_ids = FormerIds(store.catalogue, [entry for entry in entries.values() if entry.id not in taken], dropped)
         report = _apply(staged, scope, found, replace(run, confirm=lambda question: True), former_ids)
         lost = len((found.files.keys() & entries.keys()) - staged.catalogue.stats().keys())
         if lost and not run.confirm(f"{lost} indexed pictures can no longer be read. Go on without them?"):
@@ -104,19 +109,12 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
     return replace(report, added=report.added + report.unchanged, unchanged=0, removed=len(dropped) + lost)
 
 
-class _FormerIds:
-    """Through a rebuild, the same content keeps its id: at the same path, or at a new one if it has moved."""
-
-    def __init__(self, entries: Sequence[Entry], vacated: Container[str]) -> None:
-        self._in_place = {(entry.path, entry.digest): entry.id for entry in entries}
-        self._moved = collections.defaultdict(list)
-        for entry in entries:
-            if entry.path in vacated:
-                self._moved[entry.digest].append(entry.id)
-
-    def take(self, picture: NewPicture) -> int | None:
-        moved = self._moved.get(picture.digest)
-        return self._in_place.get((picture.key, picture.digest)) or (moved.pop() if moved else None)
+def require_no_items(store: Store, job: str) -> None:
+    if count := store.catalogue.item_count():
+        raise CbirError(
+            f"{job} needs the pixels again, and the index keeps none of its {counted(count, 'item')}: "
+            "nothing was changed; make a new index with those settings, and put them into that"
+        )
 
 
 def _survey(store: Store, run: Run, only_named: bool) -> tuple[Scope, Scan]:
@@ -130,7 +128,7 @@ def _survey(store: Store, run: Run, only_named: bool) -> tuple[Scope, Scan]:
     return scope, scan(named if only_named else scope.roots, scope, store.own_paths)
 
 
-def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: _FormerIds | None = None) -> Report:
+def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: FormerIds | None = None) -> Report:
     before = store.catalogue.state()
     changes = find_changes(found, replace(before, scope=scope), store.catalogue, run.retry, run.confirm)
     unreadable = [Skipped(*item) for item in found.unreadable.items()]
@@ -151,12 +149,22 @@ def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: _Forme
     for skip in changes.still_skipped:
         report.note(skip)
     _commit_bookkeeping(store, before, scope, changes, found)
+    unread = {*changes.new, *changes.edited}
+    outdated, undated = (
+        [entry for entry in store.catalogue.files(to_do) if entry.stat == found.files.get(entry.path)]
+        for to_do in (READ_AGAIN, LEARN_DATE)
+    )
     with Writer(store, has_readers=former_ids is None) as writer:
-        if changes.new or changes.edited:
-            from cbir.indexing.ingest import read_files  # a run with nothing to read loads no Numba or OpenCV
+        if unread or outdated or undated:
+            from cbir.indexing.ingest import learn_dates, read_files  # a run with nothing to read loads no OpenCV
 
-            files = {path: found.files[path] for path in sorted(changes.new + changes.edited)}
-            _write_files(writer, read_files(store, files, run.reader), set(changes.edited), former_ids, report)
+            if undated:
+                learn_dates(store, undated, run.reader)
+            again = {entry.path for entry in outdated}
+            outcomes = read_files(store, {path: found.files[path] for path in sorted(unread | again)}, run.reader)
+            ids = former_ids or FormerIds(store.catalogue, outdated)
+            report.unchanged = max(0, report.unchanged - len(again))
+            _write_files(writer, outcomes, {*changes.edited, *again}, ids, report)
     concerned = report.added + report.updated + report.moved + report.unchanged + report.removed
     if names_new_place and not (concerned or report.offline):
         # A place with no picture in it was most likely named by mistake, so it is not remembered.
@@ -190,11 +198,7 @@ def _commit_bookkeeping(store: Store, before: State, scope: Scope, changes: Chan
 
 
 def _write_files(
-    writer: Writer,
-    outcomes: Iterable[NewPicture | Skip],
-    edited: set[str],
-    former_ids: _FormerIds | None,
-    report: Report,
+    writer: Writer, outcomes: Iterable[NewPicture | Skip], edited: set[str], former_ids: FormerIds, report: Report
 ) -> None:
     for outcome in outcomes:
         if isinstance(outcome, Skip):
@@ -205,9 +209,13 @@ def _write_files(
             writer.note_skip(outcome)
             report.note(outcome)
         else:
-            writer.put(outcome._replace(id=former_ids.take(outcome)) if former_ids else outcome)
-            report.updated += outcome.key in edited
-            report.added += outcome.key not in edited
+            writer.put(picture := former_ids.given_to(outcome))
+            if picture.key not in edited:
+                report.added += 1
+            elif former_ids.is_as_before(picture):
+                report.unchanged += 1
+            else:
+                report.updated += 1
 
 
 def _no_pictures(found: Scan, skipped: list[Skipped]) -> CbirError:

@@ -3,7 +3,8 @@
 import time
 from typing import Self
 
-from cbir.store.catalogue import Edits
+from cbir.core.places import Item
+from cbir.store.edits import Edits
 from cbir.store.folder import Store
 from cbir.store.rows import NewPicture, Skip
 
@@ -18,7 +19,7 @@ class Writer:
     def __init__(self, store: Store, has_readers: bool = True) -> None:
         """An index that is built aside has no readers, so it is sealed only at the end."""
         self._store, self._has_readers = store, has_readers
-        self._added: dict[str, NewPicture] = {}
+        self._added: dict[str | Item, NewPicture] = {}
         self._deleted: list[str] = []
         self._skips: list[Skip] = []
         self._unsealed_features, self._committed_at = 0, time.monotonic()
@@ -26,7 +27,7 @@ class Writer:
     def put(self, picture: NewPicture) -> None:
         """Store a picture, in place of any other with its key."""
         self._added[picture.key] = picture
-        self._unsealed_features += len(picture.record.features)
+        self._unsealed_features += sum(len(part.record.features) for part in picture.parts)
         self._commit_if_due()
 
     def delete(self, key: str) -> None:

@@ -5,9 +5,12 @@ import errno
 import hashlib
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from cbir.core.errors import CbirError, PictureError, PictureUnavailableError
+from cbir.core.progress import keep_alive
+
+_BYTES_A_READ = 1 << 18
 
 
 class Stat(NamedTuple):
@@ -27,7 +30,15 @@ class Stat(NamedTuple):
 def file_digest(path: str) -> bytes:
     """What identifies a file's content: the first half of its SHA-256."""
     with failures_named(path), open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()[:16]
+        return stream_digest(stream)
+
+
+def stream_digest(stream: BinaryIO) -> bytes:
+    digest = hashlib.sha256()
+    while block := stream.read(_BYTES_A_READ):
+        digest.update(block)
+        keep_alive()
+    return digest.digest()[:16]
 
 
 def has_content(path: str, stat: Stat, digest: bytes) -> bool:

@@ -1,6 +1,11 @@
 """What a picture's file says about it. Damaged metadata counts as none: the pixels may well be whole."""
 
+import re
+from datetime import datetime
+
 from PIL import ExifTags, Image
+
+from cbir.core.dates import clock_seconds
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -45,3 +50,14 @@ def time_taken(image: Image.Image) -> str | None:
         return None
     second = tags.get(ExifTags.Base.DateTimeOriginal)
     return f"{second}.{tags.get(ExifTags.Base.SubsecTimeOriginal, '')}".strip(" \0") if second else None
+
+
+def date_taken(image: Image.Image) -> int | None:
+    """In clock seconds, from the header alone."""
+    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it, to look behind the pixels
+        return None
+    try:
+        written = image.info.get("taken") or time_taken(image) or ""
+        return clock_seconds(datetime(*map(int, re.findall(r"\d+", written)[:6])))  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):  # such as 0000:00:00, from a clock that was never set
+        return None

@@ -13,6 +13,7 @@ from cbir.core.types import PathName
 from cbir.media.files import Stat
 from cbir.media.paths import enclosing
 from cbir.media.scope import Scope
+from cbir.media.suffixes import OPTIONAL_SUFFIXES, suffix
 
 
 @dataclass(frozen=True)
@@ -107,12 +108,12 @@ def files_by_place(paths: Iterable[str]) -> list[tuple[str, list[str]]]:
 
 
 def list_files(paths: Iterable[PathName]) -> list[str]:
-    """The files at and under these paths, sorted, less those that indexing passes over."""
+    """The files at and under these paths, sorted, less those that indexing passes over by default."""
     starts = existing_paths(paths)
     found = scan(starts, Scope(frozenset(starts)))
     for start in found.unreadable.keys() & starts:
         raise CbirError(f"{start} cannot be read ({found.unreadable[start]}): check the path")
-    return sorted(found.files)
+    return sorted(path for path in found.files if path in starts or suffix(path) not in OPTIONAL_SUFFIXES)
 
 
 def existing_paths(paths: Iterable[PathName], offline: Container[str] = ()) -> list[str]:

@@ -17,6 +17,7 @@ from cbir.core.errors import UsageError
 
 _SEAL = "cbir"
 _PAGE_HEAD = re.compile(rb"<!doctype html>.{,400}<title>[^<]* \xc2\xb7 cbir</title>\s*<style>", re.DOTALL)
+_NOT_TEXT = re.compile(r"[\t\r]|\s*[=+@-]|[\d.,:/ -]+(e[+-]?\d+|%)?$", re.IGNORECASE)
 _PAGE_SEAL = re.compile(rb"<!-- cbir ([0-9a-f]{16}) -->\n")
 
 
@@ -111,8 +112,8 @@ def _is_own_table(columns: Collection[str], path: Path) -> bool:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts as a formula does."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    """A spreadsheet would run text that starts as a formula does, and turn a key such as 007 into a number."""
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
 
 
 def _csv(table: Sequence[Sequence[Any]]) -> bytes:

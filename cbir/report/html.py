@@ -12,9 +12,10 @@ from typing import Any
 import jinja2
 
 from cbir.core.errors import PictureError, PictureUnavailableError
+from cbir.core.places import Excerpt
 from cbir.core.types import PathName
+from cbir.media.thumbnails import Thumbnail, data_url, thumbnail
 from cbir.report.files import check_page, write_html
-from cbir.report.thumbnails import Thumbnail, data_url, thumbnail
 from cbir.workers.batch import BatchReader
 
 
@@ -22,8 +23,8 @@ from cbir.workers.batch import BatchReader
 class Card:
     """A thumbnail with its caption. A picture that cannot be read gets a placeholder."""
 
-    picture: str | bytes
-    """A path, which the card links to, or a file's content."""
+    picture: str | Excerpt | bytes | Thumbnail | None
+    """A file or a part of one, which the card links to; a file's content; a thumbnail; or None for no pixels."""
     caption: str = ""
     """By default, the file's name."""
     score: float | None = None
@@ -78,9 +79,12 @@ def write_page(
 ) -> None:
     check_page(Path(path))
     cards = [card for s in sections if isinstance(s, Cards) for card in (s.lead, *s.cards) if card]
-    pictures = list(dict.fromkeys(card.picture for card in cards))
+    pictures = list(dict.fromkeys(c.picture for c in cards if c.picture and not isinstance(c.picture, Thumbnail)))
     outcomes = (reader or BatchReader()).outcomes(thumbnail, pictures, "Drawing")
-    thumbnails = {picture: _or_placeholder(outcome) for picture, outcome in outcomes}
+    thumbnails: dict[object, Thumbnail | str] = {
+        card.picture: card.picture for card in cards if isinstance(card.picture, Thumbnail)
+    }
+    thumbnails |= {None: "No thumbnail"} | {picture: _or_placeholder(outcome) for picture, outcome in outcomes}
     write_html(Path(path), _template().render(title=title, subtitle=subtitle, sections=sections, thumbnails=thumbnails))
 
 
@@ -97,6 +101,9 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "data_url": data_url,
         "file_url": lambda path: Path(path).absolute().as_uri(),
+        "path": lambda picture: (
+            picture.path if isinstance(picture, Excerpt) else picture if isinstance(picture, str) else ""
+        ),
         "file_name": os.path.basename,
         "kind": lambda section: type(section).__name__,
     }

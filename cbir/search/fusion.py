@@ -24,8 +24,8 @@ _EXPANSION_WEIGHT = 0.5
 def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarray:
     """By colour and texture. A factor for each slot: 1 for the same picture, falling steeply to 0."""
     similarity = np.ones(len(snapshot), np.float32)
-    for name, descriptor in DESCRIPTORS.items():
-        similarity *= descriptor.similarity(cosines_with_all(query[name], name, snapshot))
+    for name in filter(DESCRIPTORS.__contains__, query):
+        similarity *= DESCRIPTORS[name].similarity(cosines_with_all(query[name], name, snapshot))
     return similarity
 
 

@@ -15,7 +15,6 @@ _SPARSE_MEAN, _SPARSE_FEATURES, _SPARSE_RADIUS = 200, 1_000_000, 26
 _HITS_A_FEATURE = 300  # about twice what a photo gets in the largest collection that is searched whole
 _FEWEST_HITS = 100_000
 
-_LARGE_FEATURES = 4_000_000
 _LARGE_RADIUS = 20  # among so many features, only a close match stands out from chance
 _POSTINGS_A_LOOKUP, _FEWEST_POSTINGS = 300, 250_000
 _LATER_WORD_POWER = 1.5  # a feature's second and later words match less often
@@ -25,10 +24,10 @@ def budgeted_search(features: QueryFeatures, snapshot: Snapshot) -> Hits:
     """In a large collection, only the words that say the most for their cost are looked up."""
     most_hits = max(_HITS_A_FEATURE * len(features), _FEWEST_HITS)
     total, words = snapshot.total_features, features.words.copy()
-    if snapshot.mean_features <= _SPARSE_MEAN and total <= _SPARSE_FEATURES:
+    if snapshot.mean_features <= _SPARSE_MEAN and total <= _SPARSE_FEATURES and not snapshot.is_large:
         return snapshot.search(words, features.signatures, _SPARSE_RADIUS, most_hits)
     words[:, WORDS_A_FEATURE:] = NO_WORD
-    if total <= _LARGE_FEATURES:
+    if not snapshot.is_large:
         return snapshot.search(words, features.signatures, _RADIUS, most_hits)
     usual = words[:, :WORDS_A_FEATURE]
     usual[:] = _rarest_words(usual, snapshot.list_lengths, max(_POSTINGS_A_LOOKUP * usual.size, _FEWEST_POSTINGS))

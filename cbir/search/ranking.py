@@ -19,6 +19,7 @@ from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
 from cbir.search.confidence import Evidence, evidence
+from cbir.search.distinct import best_distinct
 from cbir.search.embeddings import model_factors
 from cbir.search.exhaustive import match_exhaustively
 from cbir.search.fusion import blend, fuse, global_similarity
@@ -26,6 +27,7 @@ from cbir.search.lookup import budgeted_search
 from cbir.search.scores import Fits, best_slots, final_scores, hinted, leads, strengths, verified_fits
 from cbir.search.verification import MIN_INLIERS, Fit, verify, verify_pairs
 from cbir.search.votes import USUAL_FEATURES, Matches, cast_votes
+from cbir.store.layout import Layout
 from cbir.store.snapshot import Snapshot
 
 Records = Callable[[Sequence[int]], Mapping[int, Record]]
@@ -43,6 +45,7 @@ _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothi
 # indexed gains nothing from more than the second number.
 _EXHAUSTIVE_FEATURES, _EXHAUSTIVE_BESIDE_A_COPY = 128, 32
 _TRIES_A_PASS = 4  # verification goes on while one in so many candidates passes
+_SLOTS_A_RESULT = 30  # where tiles or frames are indexed, so many may verify for one result
 _PICTURES_A_ROUND = 64
 _NOMINEES = 2  # for each place on the shortlist, by the fused score and again by votes
 _FEWEST_NOMINEES = 16
@@ -75,6 +78,7 @@ class Ranker:
     snapshot: Snapshot
     recipe: Recipe
     records: Records
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, records: Sequence[Record], recipe: Recipe) -> "Ranker":
@@ -82,14 +86,22 @@ class Ranker:
         return cls(Snapshot.of(records, len(recipe.vocabulary)), recipe, lambda some: {s: records[s] for s in some})
 
     def rank(
-        self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None = None, verified_only: bool = False
+        self,
+        passes: Iterable[Query],
+        top: int,
+        shortlist: int,
+        ranking: str | None = None,
+        verified_only: bool = False,
+        unlisted: np.ndarray | None = None,
     ) -> list[Ranked]:
-        """The `top` pictures, best first."""
-        scores, fits, matches, similarity, fused = self._search(passes, top, shortlist, ranking)
+        """The `top` pictures, best first. `unlisted` marks slots that are searched, but left out of the answer."""
+        wanted = (top + (unlisted is not None)) * (_SLOTS_A_RESULT if self.layout else 1)
+        scores, fits, matches, similarity, fused = self._search(passes, wanted, shortlist, ranking)
         verified, eligible = verified_fits(fits), self.snapshot.live
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
-        slots = best_slots(scores, top, eligible).tolist()
+        eligible = eligible if unlisted is None else eligible & ~unlisted
+        slots = best_distinct(scores, top, eligible, self.layout, verified).tolist()
         each = evidence(slots, fits, matches, similarity, leads(fused, verified, self.snapshot.live), self.snapshot)
         return [Ranked(s, float(scores[s]), verified.get(s), own) for s, own in zip(slots, each, strict=True)]
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from cbir.core.places import Located
 from cbir.core.types import Point
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Located):
     """One indexed picture. Coordinates are pixels of the original, upright picture."""
 
-    path: str
+    path: str | None
+    """None for an item, as is `relative_path`."""
     score: float
     """From 0 to 1. By default a verified result scores above 0.5, and any other below."""
     verified: bool
@@ -24,13 +26,22 @@ class Result:
     mirrored: bool
     width: int
     height: int
-    relative_path: str
+    relative_path: str | None
     """Within its root, for an index that is used away from the pictures."""
     id: int
     matches: np.ndarray = field(repr=False, compare=False)
     """Inliers × 4: x and y in the query, then x and y in this picture."""
     confidence: float | None
     """The chance, from 0 to 1, that it shows the query's object or place. A search by words has none."""
+    key: str | None = None
+    """An item's."""
+    metadata: dict[str, Any] | None = None
+    taken: str | None = None
+    """When the camera recorded it, as ISO 8601."""
+    page: int | None = None
+    """From 1, in a PDF or a TIFF of several pages."""
+    time: float | None = None
+    """In seconds, in a video or an animation."""
 
     def to_dict(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "matches"}
@@ -46,6 +57,8 @@ class Answer(Sequence[Result]):
     ms: float
     error: str | None = None
     """In a batch, why this query could not be answered."""
+    hint: str | None = None
+    """What may help, if nothing was verified."""
 
     def __getitem__(self, position: Any) -> Any:
         return self.results[position]
@@ -59,7 +72,8 @@ class Answer(Sequence[Result]):
     def to_dict(self) -> dict[str, Any]:
         if self.error:
             return {"query": self.query, "error": self.error}
-        return {"query": self.query, "results": [result.to_dict() for result in self], "ms": round(self.ms, 2)}
+        content = {"query": self.query, "results": [result.to_dict() for result in self], "ms": round(self.ms, 2)}
+        return content | ({"hint": self.hint} if self.hint else {})
 
 
 def match_text(result: Result) -> str:

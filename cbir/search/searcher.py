@@ -1,5 +1,6 @@
 """Answer queries from a store that another process may be changing."""
 
+import io
 import logging
 import os
 import time
@@ -7,33 +8,41 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cbir.core.arguments import require_choice, require_count, require_fraction, require_type
 from cbir.core.errors import CbirError, UsageError
+from cbir.core.filters import Filter
+from cbir.core.interface import command
+from cbir.core.places import Excerpt
 from cbir.core.settings import RANKINGS, Effort
 from cbir.core.types import Box
 from cbir.describe.extraction import noise_picture
 from cbir.describe.neural import get_model
 from cbir.describe.query import Query, query_passes
 from cbir.describe.recipe import Recipe
-from cbir.media.images import Picture, Source, load_picture, source_name
+from cbir.media.files import stream_digest
+from cbir.media.images import Picture, load_picture
 from cbir.media.scan import files_by_place
-from cbir.media.scope import Scope
+from cbir.media.sources import Source, source_name
 from cbir.search.confidence import confidences
+from cbir.search.hits import Hit, results_of
 from cbir.search.ranking import Ranker
 from cbir.search.results import Answer, Result
-from cbir.search.verification import Fit
 from cbir.search.words import rank_by_words
+from cbir.store import keys
 from cbir.store.folder import Store
-from cbir.store.rows import Entry
 from cbir.store.view import View, ViewCache
 from cbir.workers.batch import BatchReader
 
 Focus = Callable[[Query, Recipe], Query]
 """Narrows a query to some of its features."""
+
+_EVERYTHING = Filter()
+_USUAL_DETAIL, _LARGEST_DETAIL = 2, 1000  # in levels, and in pixels
+_LOSSY_AREA = 2_000_000  # such a picture is reduced to well under half its side
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class Request:
     effort: Effort | None = None
     focus: Focus | None = None
     min_confidence: float = 0.0
+    filter: Filter = _EVERYTHING
+    exclude_self: bool = False
 
     def __post_init__(self) -> None:
         require_count("top", self.top, 1)
@@ -52,13 +63,6 @@ class Request:
         if self.ranking is not None:
             require_choice("ranking", self.ranking, RANKINGS)
         require_type("effort", self.effort, Effort | None, "a cbir.Effort")
-
-
-class _Hit(NamedTuple):
-    slot: int
-    score: float
-    fit: Fit | None = None
-    confidence: float | None = None
 
 
 class Searcher:
@@ -79,21 +83,25 @@ class Searcher:
         effort = request.effort or first.state.effort
         picture = load_picture(source, effort.picture_size, request.box)
 
-        def rank(view: View) -> list[_Hit]:
-            return _rank(picture, view, self._query_recipe(view.recipe, request), request, effort)
+        def rank(view: View) -> list[Hit]:
+            unlisted = _own_slots(source, view) if request.exclude_self else None
+            return _rank(picture, view, self._query_recipe(view.recipe, request), request, effort, unlisted)
 
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
-        return Answer(name, self._results(first, rank, picture.box), 1000 * (time.perf_counter() - started))
+        results = self._results(first, request.filter, rank, picture.box)
+        is_found = any(result.verified for result in results) or request.exclude_self
+        hint = None if is_found else _detail_hint(picture, first.filtered(request.filter))
+        return Answer(name, results, 1000 * (time.perf_counter() - started), hint=hint)
 
-    def query_text(self, words: str, top: int) -> Answer:
+    def query_text(self, words: str, top: int, wanted: Filter) -> Answer:
         require_type("words", words, str, "a description, such as 'a red bicycle'")
         require_count("top", top, 1)
         started = time.perf_counter()
 
-        def rank(view: View) -> list[_Hit]:
-            return [_Hit(slot, score) for slot, score in rank_by_words(words, top, view.snapshot, view.recipe.settings)]
+        def rank(view: View) -> list[Hit]:
+            return [Hit(slot, score) for slot, score in rank_by_words(words, top, view)]
 
-        return Answer(words, self._results(self.view(), rank), 1000 * (time.perf_counter() - started))
+        return Answer(words, self._results(self.view(), wanted, rank), 1000 * (time.perf_counter() - started))
 
     def query_many(self, paths: Sequence[str], request: Request, reader: BatchReader) -> Iterator[Answer]:
         """For each file, and each picture in each folder. A bad one costs only itself."""
@@ -109,20 +117,18 @@ class Searcher:
         """Compile or load the kernels."""
         self.query(noise_picture().pixels, Request())
 
-    def _results(self, view: View, rank: Callable[[View], list[_Hit]], box: Box = (0, 0, 1, 1)) -> list[Result]:
-        """`box` is the part of the query's picture that was searched for."""
+    def _results(
+        self, view: View, wanted: Filter, rank: Callable[[View], list[Hit]], box: Box = (0, 0, 1, 1)
+    ) -> list[Result]:
         while True:
-            hits = rank(view)
-            ids = [int(view.snapshot.ids[hit.slot]) for hit in hits]
-            entries = self._store.catalogue.entries_by_id(ids)
+            hits = rank(among := view.filtered(wanted))
+            results = results_of(hits, among, box)
             # Search again if a result has been removed since the view was taken.
-            if len(entries) == len(ids):
-                break
+            if len(results) == len(hits):
+                return results
             searched, view = view, self.view()
             if view is searched:
-                break
-        found = zip(hits, ids, strict=True)
-        return [_result(hit, entries[id_], box, view.state.scope) for hit, id_ in found if id_ in entries]
+                return results
 
     def _query_recipe(self, recipe: Recipe, request: Request) -> Recipe:
         """Less its model, if that cannot run here or the ranking has no use for it."""
@@ -152,34 +158,37 @@ def _open_searcher(folder: Path, lacking: set[str]) -> Searcher:
     return Searcher(Store(folder), lacking)
 
 
-def _rank(picture: Picture, view: View, recipe: Recipe, request: Request, effort: Effort) -> list[_Hit]:
+def _rank(
+    picture: Picture, view: View, recipe: Recipe, request: Request, effort: Effort, unlisted: np.ndarray | None
+) -> list[Hit]:
     passes: Iterable[Query] = query_passes(picture, recipe, effort)
     if request.focus or request.ranking == "bof":  # both need all of the query's features
         *_, fullest = passes
         passes = [request.focus(fullest, recipe) if request.focus else fullest]
-    ranker = Ranker(view.snapshot, recipe, view.records)
-    ranked = ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only)
+    ranker = Ranker(view.snapshot, recipe, view.records, view.layout)
+    ranked = ranker.rank(passes, request.top, effort.shortlist, request.ranking, request.verified_only, unlisted)
     chances = zip(ranked, confidences([item.evidence for item in ranked], recipe), strict=True)
-    return [_Hit(item.slot, item.score, item.fit, sure) for item, sure in chances if sure >= request.min_confidence]
+    return [Hit(item.slot, item.score, item.fit, sure) for item, sure in chances if sure >= request.min_confidence]
 
 
-def _result(hit: _Hit, entry: Entry, box: Box, scope: Scope) -> Result:
-    fit, region, matches = hit.fit, None, np.empty((0, 4))
-    if fit:
-        region = [(x, y) for x, y in ((fit.corners() * entry.size).round(1) + 0).tolist()]  # + 0 turns -0 into 0
-        in_query = fit.query_points * (box[2] - box[0], box[3] - box[1]) + box[:2]
-        matches = np.hstack([in_query, fit.picture_points * entry.size])
-    return Result(
-        path=entry.path,
-        score=round(hit.score, 6),
-        verified=fit is not None,
-        inliers=len(matches),
-        region=region,
-        mirrored=fit is not None and fit.is_mirrored,
-        width=entry.size[0],
-        height=entry.size[1],
-        relative_path=scope.relative(entry.path),
-        id=entry.id,
-        matches=matches,
-        confidence=hit.confidence,
-    )
+def _own_slots(source: Source, view: View) -> np.ndarray:
+    """Those of the query's own file or, where only its bytes are known, of whatever has those very bytes."""
+    with view.store.database.reading() as connection:
+        if isinstance(source, bytes):
+            return view.slots_of(keys.ids_with_digest(connection, stream_digest(io.BytesIO(source))))
+        if not isinstance(source, str | os.PathLike | Excerpt):
+            return view.slots_of([])
+        name = source_name(source)
+        return view.slots_of(keys.ids_of(connection, {name, os.path.realpath(name)}))
+
+
+def _detail_hint(picture: Picture, view: View) -> str | None:
+    """A small query may be a detail that is lost when a large picture is reduced."""
+    snapshot, detail = view.snapshot, view.recipe.settings.detail
+    left, top, right, bottom = picture.box
+    if detail >= _USUAL_DETAIL or max(right - left, bottom - top) > _LARGEST_DETAIL:
+        return None
+    is_large = snapshot.sizes[:, 0] * snapshot.sizes[:, 1] >= _LOSSY_AREA * 4**detail
+    if not (is_large & snapshot.live & (view.layout.time < 0 if view.layout else True)).any():
+        return None
+    return f"If this is a small detail of a large picture, {command('cbir index --detail 2')} may find it."

@@ -1,24 +1,35 @@
-"""Every statement on the catalogue. Each method is one transaction, or part of the one that its thread has open."""
+"""Reading and changing the catalogue. Each method is one transaction, or part of the one that its thread has open."""
 
-import itertools
-import os
+import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import delete, func, select
 
+from cbir.core.places import Item, Place
 from cbir.core.records import Record
 from cbir.core.settings import Settings
 from cbir.media.files import Stat
 from cbir.store import keys, rows
 from cbir.store.database import Database
+from cbir.store.edits import Edits, apply_edits, drop_segments, last_id
 from cbir.store.record_tables import record_table
-from cbir.store.rows import LARGEST_ID, Entry, NewPicture, SegmentRow, Skip, checked
-from cbir.store.schema import assets, folders, masked, pictures, segments, skipped
+from cbir.store.rows import LARGEST_ID, Entry, NewPicture, Part, SegmentRow, Skip, checked
+from cbir.store.schema import (
+    ITEM_FOLDER,
+    CorruptDataError,
+    assets,
+    folders,
+    items,
+    masked,
+    pictures,
+    places,
+    segments,
+    skipped,
+)
 from cbir.store.state import Encoding, State, read_part, read_state, write_parts
-from cbir.store.statements import among, in_parts, put_rows
+from cbir.store.statements import among, in_parts, integers, put_rows
 
 RECIPE_ASSETS = "recipe"
 """The kind of the assets that belong to the stored features. They do not outlive a rebuild."""
@@ -26,12 +37,40 @@ UNFINISHED_ASSETS = "embeddings"
 """The kind that holds the work so far on adding a model. It too ends with the index that it was meant for."""
 
 _RECORDS_A_READ = 128  # a long read would hold up a writer
+_HEADS_A_READ = 64
+_FINGERPRINT_PRIME = 1_000_003
 
-# An outer join, so that a picture whose folder is lost is reported as damage and does not just vanish.
+# Outer joins, so that a picture whose folder is lost is reported as damage and does not just vanish.
 _KEYED = pictures.outerjoin(folders, pictures.c.folder_id == folders.c.id)
-_KEY_AND_STAT = folders.c.path, *pictures.c["name", "bytes", "modified", "changed"]
-_ENTRIES = select(pictures.c.id, *_KEY_AND_STAT, *pictures.c["digest", "width", "height"]).select_from(_KEYED)
+_IS_FILE = pictures.c.folder_id.is_not(None) & folders.c.path.is_distinct_from(ITEM_FOLDER)
+_STATS = select(folders.c.path, *pictures.c["name", "bytes", "modified", "changed"]).select_from(_KEYED).where(_IS_FILE)
+_HEADS = pictures.alias("heads")
+_ENTRIES = (
+    select(
+        pictures.c.id,
+        folders.c.path,
+        *_HEADS.c["name", "bytes", "modified", "changed", "digest"],
+        *pictures.c["width", "height"],
+        _HEADS.c.taken,
+        *places.c["page", "milliseconds"],
+        *items.c["checksum", "metadata"],
+    )
+    .select_from(
+        pictures.outerjoin(places, places.c.picture_id == pictures.c.id)
+        .outerjoin(_HEADS, _HEADS.c.id == func.coalesce(places.c.head_id, pictures.c.id))
+        .outerjoin(folders, folders.c.id == _HEADS.c.folder_id)
+        .outerjoin(items, items.c.picture_id == _HEADS.c.id)
+    )
+    .where(places.c.whole_id.is_(None))
+)
 _ENTRIES_BY_ID = _ENTRIES.where(among(pictures.c.id))
+_FILES = _ENTRIES.where(_IS_FILE).order_by(pictures.c.id)
+_PLACES = select(*places.c["head_id", "picture_id", "whole_id", "page", "milliseconds", "x1", "y1", "x2", "y2"])
+_EXTRAS = (
+    select(*pictures.c["id", "taken", "to_do"], *items.c["checksum", "metadata", "thumbnail"])
+    .outerjoin(items, items.c.picture_id == pictures.c.id)
+    .where(among(pictures.c.id))
+)
 
 
 class Asset(NamedTuple):
@@ -39,19 +78,6 @@ class Asset(NamedTuple):
     name: str
     data: bytes
     details: Mapping[str, Any]
-
-
-@dataclass
-class Edits:
-    """Changes to commit together. They are made in the order of these fields."""
-
-    forgotten: list[str] = field(default_factory=list)
-    """The keys of pictures and of skipped files."""
-    moved: list[tuple[int, str, Stat]] = field(default_factory=list)
-    """Ids with their new paths and stats."""
-    skips: list[Skip] = field(default_factory=list)
-    added: list[NewPicture] = field(default_factory=list)
-    """Each takes the place of whatever was known by its key."""
 
 
 class Catalogue:
@@ -80,28 +106,46 @@ class Catalogue:
         with self._writing() as connection:
             write_parts(connection, state)
             if edits:
-                self._forget(connection, edits.forgotten)
-                self._move(connection, edits.moved)
-                put_rows(connection, skipped, list(map(rows.skip_row, edits.skips)))
-                self._add(connection, edits.added)
+                apply_edits(connection, edits)
 
     def totals(self) -> tuple[int, int]:
-        """How many pictures, and how many features."""
+        """How many pictures, counting pages and frames but no tiles, and how many features."""
         with self._reading() as connection:
             count, features = connection.execute(select(func.count(), func.sum(pictures.c.feature_count))).one()
-        return count, int(features or 0)
+            tiles = connection.scalar(select(func.count(places.c.whole_id))) or 0
+        return count - tiles, int(features or 0)
+
+    def item_count(self) -> int:
+        statement = select(func.count()).select_from(_KEYED).where(folders.c.path == ITEM_FOLDER)
+        with self._reading() as connection:
+            return connection.scalar(statement) or 0
 
     def stats(self) -> dict[str, Stat]:
-        """Each picture's stat by path: all that a rescan needs of the pictures that have not changed."""
+        """Each file's stat by path: all that a rescan needs of those that have not changed."""
         with self._reading() as connection:
-            found = connection.execute(select(*_KEY_AND_STAT).select_from(_KEYED)).all()
             return {
                 rows.read_key(folder, name): Stat(size, modified, changed)
-                for folder, name, size, modified, changed in found
+                for folder, name, size, modified, changed in connection.execute(_STATS).all()
             }
 
+    def files(self, to_do: int | None = None) -> list[Entry]:
+        """The first picture of each file, or of those for which the next scan has this to do."""
+        statement = _FILES if to_do is None else _FILES.where(pictures.c.to_do == to_do)
+        with self._reading() as connection:
+            return list(map(rows.read_entry, connection.execute(statement).all()))
+
+    def item(self, key: str) -> Entry | None:
+        with self._reading() as connection:
+            return next(iter(self.entries_by_id(keys.ids_of(connection, [Item(key)])).values()), None)
+
+    def thumbnail(self, id_: int) -> bytes | None:
+        """That of an item's first picture, if one was kept."""
+        with self._reading() as connection:
+            found = connection.execute(select(items.c.thumbnail).filter_by(picture_id=id_)).first()
+            return checked(found, bytes | None)[0] if found else None
+
     def entries(self, after: int = 0, limit: int | None = None) -> list[Entry]:
-        """In the order they were added."""
+        """Every picture but the tiles, in the order they were added."""
         statement = _ENTRIES.where(pictures.c.id > after).order_by(pictures.c.id).limit(limit)
         with self._reading() as connection:
             return list(map(rows.read_entry, connection.execute(statement).all()))
@@ -111,9 +155,50 @@ class Catalogue:
             return {entry.id: entry for entry in map(rows.read_entry, in_parts(connection, _ENTRIES_BY_ID, ids))}
 
     def entries_of_size(self, sizes: Iterable[int]) -> list[Entry]:
-        statement = _ENTRIES.where(among(pictures.c.bytes))
+        statement = _FILES.where(among(pictures.c.bytes))
         with self._reading() as connection:
             return list(map(rows.read_entry, in_parts(connection, statement, list(sizes))))
+
+    def head_ids(self) -> list[int]:
+        """One for each file and each item."""
+        with self._reading() as connection:
+            return sorted(
+                integers(connection, select(pictures.c.id).where(pictures.c.name.is_not(None)))[:, 0].tolist()
+            )
+
+    def part_ids(self, heads: Sequence[int]) -> dict[int, dict[Place, int]]:
+        """For each head that has parts, their ids by their places, in the order that `NewPicture.parts` has."""
+        found: dict[int, dict[Place, int]] = collections.defaultdict(dict)
+        with self._reading() as connection:
+            for head, id_, _, *place in in_parts(connection, _PLACES.where(among(places.c.head_id)), heads):
+                found[head][rows.read_place(*place)] = id_
+        return {head: dict(sorted(own.items(), key=_reading_order)) for head, own in found.items()}
+
+    def tiles(self, ids: Sequence[int]) -> dict[int, tuple[int, Place]]:
+        """For those of the ids that are tiles: the id of the picture that each is cut from, and its place."""
+        with self._reading() as connection:
+            found = in_parts(connection, _PLACES.where(among(places.c.picture_id)), ids)
+            return {id_: (whole, rows.read_place(*place)) for _, id_, whole, *place in found if whole}
+
+    def stored(self, heads: Sequence[int]) -> Iterator[NewPicture]:
+        """These files and items as they are stored, so that they can be stored elsewhere. It reads a few at a time."""
+        for start in range(0, len(heads), _HEADS_A_READ):
+            with self._reading() as connection:
+                some = heads[start : start + _HEADS_A_READ]
+                entries, parts = self.entries_by_id(some), self.part_ids(some)
+                records = self.records_by_id(sorted({*some, *(i for own in parts.values() for i in own.values())}))
+                found = [
+                    _stored(entries[row.id], row, parts.get(row.id, {}), records)
+                    for row in in_parts(connection, _EXTRAS, list(entries))
+                ]
+            yield from found
+
+    def fingerprints(self, after: int, last: int = LARGEST_ID) -> np.ndarray:
+        """For each record in this range of ids, in order: its id, its feature count, and a number from its date."""
+        statement = select(*pictures.c["id", "feature_count"], pictures.c.modified % _FINGERPRINT_PRIME)
+        with self._reading() as connection:
+            found = integers(connection, statement.where(pictures.c.id.between(after + 1, last)))
+        return found[np.argsort(found[:, 0], kind="stable")]
 
     def feature_counts(self, after: int = 0, last: int = LARGEST_ID) -> list[tuple[int, int]]:
         """Id and feature count of each picture in this range of ids."""
@@ -150,11 +235,8 @@ class Catalogue:
             return {skip.path: skip for skip in map(rows.read_skip, connection.execute(select(skipped)).all())}
 
     def last_id(self) -> int:
-        """No id is used twice, even across a rebuild, so a stale one never names another picture."""
         with self._reading() as connection:
-            row = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'pictures'").first()
-            highest = connection.scalar(select(func.max(pictures.c.id)))
-            return max(checked(row, int)[0] if row else 0, highest or 0)
+            return last_id(connection)
 
     def reserve_ids(self, last: int) -> None:
         """Let the ids of a catalogue that has never held a picture start after this one."""
@@ -190,9 +272,16 @@ class Catalogue:
         with self._reading() as connection:
             return list(map(rows.read_segment, connection.execute(select(segments).order_by(segments.c.last_id))))
 
+    def backlog(self, after: int) -> tuple[int, int, int]:
+        """How many records and features come after this id, and how many removed ones the segments hold."""
+        statement = select(func.count(), func.total(pictures.c.feature_count)).where(pictures.c.id > after)
+        with self._reading() as connection:
+            count, features = connection.execute(statement).one()
+            return count, int(features), connection.scalar(select(func.count()).select_from(masked)) or 0
+
     def masked_ids(self) -> np.ndarray:
         with self._reading() as connection:
-            return np.array(connection.scalars(select(masked.c.picture_id)).all(), np.int64)
+            return integers(connection, select(masked.c.picture_id))[:, 0]
 
     def replace_segments(self, after: int, last: int, segment: SegmentRow | None) -> None:
         """Let one fresh segment, or none, stand for this range of ids."""
@@ -203,49 +292,32 @@ class Catalogue:
 
     def drop_segments(self) -> None:
         with self._writing() as connection:
-            connection.execute(delete(segments))
-            connection.execute(delete(masked))
+            drop_segments(connection)
 
     def _assets(self, *conditions: Any) -> list[Asset]:
         statement = select(*assets.c["kind", "name", "data", "details"]).where(*conditions)
         with self._reading() as connection:
             return [Asset(*checked(row, str, str, bytes, dict)) for row in connection.execute(statement)]
 
-    def _add(self, connection: Connection, new: Sequence[NewPicture]) -> None:
-        if not new:
-            return
-        self._forget(connection, [picture.key for picture in new])
-        unused, encoding = itertools.count(self.last_id() + 1), self.encoding()
-        assert encoding, "the recipe is saved before any picture"
-        numbered = [(picture.id or next(unused), picture) for picture in new]
-        # A segment stands for a whole range of ids, so none can be added within one.
-        if min(id_ for id_, _ in numbered) <= self._last_sealed():
-            self.drop_segments()
-        keyed = zip(numbered, keys.key_columns(connection, [picture.key for picture in new]), strict=True)
-        put_rows(connection, pictures, [rows.picture_row(id_, picture) | key for (id_, picture), key in keyed])
-        record_table(encoding).put(connection, {id_: picture.record for id_, picture in numbered})
 
-    def _move(self, connection: Connection, moves: Sequence[tuple[int, str, Stat]]) -> None:
-        if not moves:
-            return
-        ids, paths, stats = zip(*moves, strict=True)
-        change, left = update(pictures).where(pictures.c.id == bindparam("moved_id")), keys.folders_of(connection, ids)
-        # Step aside first, as two files may have swapped names.
-        connection.execute(change, [{"moved_id": id_, "name": b"\0%d" % id_} for id_ in ids])
-        self._forget(connection, paths)
-        moved = zip(ids, keys.key_columns(connection, paths), stats, strict=True)
-        connection.execute(change, [{"moved_id": id_, **key, **stat._asdict()} for id_, key, stat in moved])
-        keys.delete_if_empty(connection, left)
+def _reading_order(part: tuple[Place, int]) -> tuple[float, ...]:
+    place, id_ = part
+    return place.page or 0, place.time or 0, place.tile is not None, id_
 
-    def _forget(self, connection: Connection, forgotten: Sequence[str]) -> None:
-        in_parts(connection, delete(skipped).where(among(skipped.c.path)), list(map(os.fsencode, forgotten)))
-        if not (ids := keys.ids_of(connection, forgotten)):
-            return
-        last_sealed, left = self._last_sealed(), keys.folders_of(connection, ids)
-        put_rows(connection, masked, [{"picture_id": id_} for id_ in ids if id_ <= last_sealed])
-        record_table(self.encoding()).delete(connection, ids)
-        in_parts(connection, delete(pictures).where(among(pictures.c.id)), ids)
-        keys.delete_if_empty(connection, left)
 
-    def _last_sealed(self) -> int:
-        return max((row.last_id for row in self.segments()), default=0)
+def _stored(entry: Entry, extras: Any, parts: Mapping[Place, int], records: Mapping[int, Record]) -> NewPicture:
+    _, taken, to_do, checksum, metadata, thumbnail = extras
+    ids = {Place(entry.page, entry.time): entry.id, **parts}
+    if not all(id_ in records for id_ in ids.values()):
+        raise CorruptDataError(f"picture {entry.id} has lost its features")
+    whole = NewPicture(
+        Item(entry.key) if entry.key else entry.path,
+        records[entry.id],
+        entry.digest,
+        entry.stat,
+        taken=taken,
+        metadata=rows.read_metadata(checksum, metadata),
+        thumbnail=thumbnail,
+        to_do=to_do,
+    )
+    return whole.with_parts(Part(place, records[id_], id_) for place, id_ in ids.items())

@@ -28,6 +28,7 @@ _OWN_NAMES = (
     _LOCK,
     _STAGING,
 )
+_SECONDS_A_SHORT_WRITE, _SECONDS_A_TRY = 0.5, 0.002  # a server that takes items holds the lock for each
 
 
 def locate(folder: PathName | None) -> Path:
@@ -81,15 +82,15 @@ class Store:
         return total
 
     @contextlib.contextmanager
-    def locked(self, wait: bool = True) -> Iterator[None]:
+    def locked(self, wait: bool = True, seconds: float = _SECONDS_A_SHORT_WRITE) -> Iterator[None]:
         """Be the one writer. The system releases the lock if the process dies.
 
-        Threads that share this store wait their turn. Any other writer makes it fail at once.
+        Threads that share this store wait their turn. For any other writer it waits these `seconds`, and fails.
         """
         if not self._turn.acquire(blocking=wait):
             raise IndexBusyError(f"another thread is writing to the index in {self.folder}")
         try:
-            with _locked(self.folder):
+            with _locked(self.folder, seconds if wait else 0):
                 yield
         finally:
             self._turn.release()
@@ -160,12 +161,12 @@ def explained_writes(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path, seconds: float = 0) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     with explained_writes(folder):
         try:
-            held = FileLock(folder / _LOCK).acquire(blocking=False)
+            held = FileLock(folder / _LOCK).acquire(seconds, _SECONDS_A_TRY)
         except Timeout:
             raise IndexBusyError(f"another process is writing to the index in {folder}: wait for it to end") from None
         with held:

@@ -24,6 +24,8 @@ class Info:
     removed: list[str]
     skipped: list[Skipped]
     other_files: int
+    items: int
+    """Those of the pictures that a program stored under its own keys."""
     unfinished_model: str | None
     """A model that is not in use yet, as adding it was interrupted or is still going on."""
 
@@ -48,6 +50,7 @@ def read_info(store: Store) -> Info:
         removed=sorted(state.scope.removed),
         skipped=skipped,
         other_files=len(skips) - len(skipped),
+        items=store.catalogue.item_count(),
         unfinished_model=wanted.model if (wanted := wanted_settings(store)) else None,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exists, insert, select
 
+from cbir.core.places import Item
 from cbir.store.rows import checked, split_key
 from cbir.store.schema import folders, pictures
 from cbir.store.statements import among, in_parts
@@ -16,7 +17,7 @@ _FOLDERS_OF = select(pictures.c.folder_id).distinct().where(among(pictures.c.id)
 _DELETE_EMPTY = delete(folders).where(among(folders.c.id), ~exists().where(pictures.c.folder_id == folders.c.id))
 
 
-def key_columns(connection: Connection, keys: Sequence[str]) -> list[dict[str, Any]]:
+def key_columns(connection: Connection, keys: Sequence[str | Item]) -> list[dict[str, Any]]:
     """What a picture's row holds of each key. New folders are added."""
     parts = list(map(split_key, keys))
     paths = list(dict.fromkeys(path for path, _ in parts))
@@ -25,13 +26,17 @@ def key_columns(connection: Connection, keys: Sequence[str]) -> list[dict[str, A
     return [{"folder_id": ids[path], "name": name} for path, name in parts]
 
 
-def ids_of(connection: Connection, keys: Iterable[str]) -> list[int]:
+def ids_of(connection: Connection, keys: Iterable[str | Item]) -> list[int]:
     """Of the pictures that have any of these keys."""
     names = collections.defaultdict(list)
     for path, name in map(split_key, keys):
         names[path].append(name)
     known = _folder_ids(connection, list(names)).items()
     return [row.id for path, folder in known for row in in_parts(connection, _IDS, names[path], folder=folder)]
+
+
+def ids_with_digest(connection: Connection, digest: bytes) -> list[int]:
+    return list(connection.scalars(select(pictures.c.id).filter_by(digest=digest)))
 
 
 def folders_of(connection: Connection, ids: Sequence[int]) -> list[int]:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # These bound the memory that building one segment takes.
 MOST_PICTURES, MOST_FEATURES = 32_768, 16_000_000
 _SMALL_FEATURES = 250_000  # below this a segment's fixed bytes matter, and rebuilding it is quick
+_SMALL_IN_MEMORY = 4000
+_MOST_UNSEALED_PICTURES = 1000
 _MERGE_RATIO = 4
 _MOST_MASKED_SHARE = 0.1
 _ALWAYS_CHECKED_FEATURES = 2_000_000
@@ -46,11 +48,19 @@ class _Span(NamedTuple):
         return _Span(self.after, later.last, pictures, features, True) if fits else None
 
 
+class _Built(NamedTuple):
+    """A segment in memory."""
+
+    span: _Span
+    segment: Segment
+    fingerprints: np.ndarray
+
+
 class Postings:
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder, self._database, self._catalogue = folder, database, Catalogue(database)
         self._opened: dict[str, Segment] = {}
-        self._in_memory: list[tuple[_Span, Segment]] = []
+        self._in_memory: list[_Built] = []
         self._built_with: object = None
 
     def snapshot(self) -> tuple[Snapshot, bool]:
@@ -65,8 +75,9 @@ class Postings:
                 opened[row.name] = segment or self._build(after, row.last_id)
                 after = row.last_id
             self._opened = opened
-            segments = [*opened.values(), *self._build_unsealed(after)] or [self._build(0, 0)]
-            return Snapshot(segments, self._catalogue.masked_ids()), is_damaged
+            in_memory, removed = self._build_unsealed(after)
+            segments = [*opened.values(), *in_memory] or [self._build(0, 0)]
+            return Snapshot(segments, np.concatenate([self._catalogue.masked_ids(), *removed])), is_damaged
 
     def close(self) -> None:
         self._opened, self._in_memory = {}, []
@@ -95,13 +106,24 @@ class Postings:
             stale = row.name in damaged or (merge and removed > _MOST_MASKED_SHARE * row.pictures)
             spans.append(_Span(after, row.last_id, row.pictures - removed, row.features, stale))
             after = row.last_id
-        spans += self._unsealed(after)
-        for span in _merged(spans) if merge else spans:
+        spans += _spans(self._catalogue.fingerprints(after), after)
+        for span in _merged(spans, _SMALL_FEATURES) if merge else spans:
             if span.stale:
                 try:
                     self._seal(span.after, span.last)
                 finally:
                     self.delete_strays()
+
+    def settle_if_due(self) -> None:
+        """For a writer of one picture at a time. Until then, each reader builds the latest ones for itself."""
+        with self._database.reading():
+            encoding, rows = self._catalogue.encoding(), self._catalogue.segments()
+            if encoding is None or encoding.is_compact:
+                return
+            pictures, features, masked = self._catalogue.backlog(rows[-1].last_id if rows else 0)
+        are_many_masked = masked > _MOST_MASKED_SHARE * sum(row.pictures for row in rows)
+        if features > _SMALL_FEATURES or pictures > _MOST_UNSEALED_PICTURES or are_many_masked:
+            self.settle()
 
     def delete_strays(self) -> None:
         named = {row.name for row in self._catalogue.segments()}
@@ -139,24 +161,33 @@ class Postings:
             words, dimensions = (encoding.words, encoding.dimensions) if encoding else (1, {})
             return Segment.build(self._catalogue.records(after, last), words, dimensions)
 
-    def _build_unsealed(self, after: int) -> list[Segment]:
-        """Segments in memory for the pictures after this id. Those built before are kept while they still hold."""
-        built_with = self._catalogue.settings(), self._catalogue.encoding(), after
+    def _build_unsealed(self, after: int) -> tuple[list[Segment], list[np.ndarray]]:
+        """Segments in memory for the pictures after this id, and the removed ids that those still hold.
+
+        Those that were built before are kept while they are nearly whole, so that one new picture costs little.
+        """
+        built_with, now = (
+            (self._catalogue.settings(), self._catalogue.encoding(), after),
+            self._catalogue.fingerprints(after),
+        )
         spans, kept = [], {}
-        for span, segment in self._in_memory if built_with == self._built_with else ():
-            if segment.summaries[["id", "features"]].tolist() == self._catalogue.feature_counts(span.after, span.last):
-                kept[span.after, span.last] = segment
-                spans.append(span)
+        for built in self._in_memory if built_with == self._built_with else ():
+            present = _between(now, built.span.after, built.span.last)
+            left = built.fingerprints[np.isin(built.fingerprints[:, 0], present[:, 0])]
+            if np.array_equal(left, present) and len(left) >= (1 - _MOST_MASKED_SHARE) * len(built.fingerprints):
+                kept[built.span] = built
+                spans.append(built.span)
             else:
-                spans += self._unsealed(span.after, span.last)
-            after = span.last
+                spans += _spans(present, built.span.after)
+            after = built.span.last
         self._in_memory = []  # so that the stale ones are freed first
         self._in_memory = [
-            (span, kept.get((span.after, span.last)) or self._build(span.after, span.last))
-            for span in _merged(spans + self._unsealed(after))
+            kept.get(span) or _Built(span, self._build(span.after, span.last), _between(now, span.after, span.last))
+            for span in _merged(spans + _spans(_between(now, after, LARGEST_ID), after), _SMALL_IN_MEMORY)
         ]
         self._built_with = built_with
-        return [segment for _, segment in self._in_memory]
+        removed = [np.setdiff1d(built.fingerprints[:, 0], now[:, 0], assume_unique=True) for built in kept.values()]
+        return [built.segment for built in self._in_memory], removed
 
     def _seal(self, after: int, last: int) -> None:
         """Nothing reads a segment's files until the catalogue names them."""
@@ -169,25 +200,30 @@ class Postings:
             row = SegmentRow(stem.name, last, len(segment.summaries), features, checksum(stem), stamp(stem))
         self._catalogue.replace_segments(after, last, row)
 
-    def _unsealed(self, after: int, last: int = LARGEST_ID) -> list[_Span]:
-        """Spans, each small enough for one segment, over the pictures in this range of ids."""
-        spans: list[_Span] = []
-        for id_, features in self._catalogue.feature_counts(after, last):
-            picture = _Span(spans[-1].last if spans else after, id_, 1, features, True)
-            if spans and (joined := spans[-1].joined(picture)):
-                spans[-1] = joined
-            else:
-                spans.append(picture)
-        return spans
+
+def _between(fingerprints: np.ndarray, after: int, last: int) -> np.ndarray:
+    return fingerprints[slice(*np.searchsorted(fingerprints[:, 0], (after, last), side="right"))]
 
 
-def _merged(spans: list[_Span]) -> list[_Span]:
+def _spans(fingerprints: np.ndarray, after: int) -> list[_Span]:
+    """Over these pictures, whose ids come after this one. Each is small enough for one segment."""
+    spans: list[_Span] = []
+    for id_, features, _ in fingerprints.tolist():
+        picture = _Span(spans[-1].last if spans else after, id_, 1, features, True)
+        if spans and (joined := spans[-1].joined(picture)):
+            spans[-1] = joined
+        else:
+            spans.append(picture)
+    return spans
+
+
+def _merged(spans: list[_Span], small: int) -> list[_Span]:
     """Join a span to the one before unless that is much larger, so a picture is rewritten only a few times."""
     merged: list[_Span] = []
     for span in spans:
         while (
             merged
-            and merged[-1].features <= max(_SMALL_FEATURES, _MERGE_RATIO * span.features)
+            and merged[-1].features <= max(small, _MERGE_RATIO * span.features)
             and (joined := merged[-1].joined(span))
         ):
             span = joined

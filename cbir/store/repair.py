@@ -19,7 +19,8 @@ def check(store: Store) -> int:
         catalogue.skips()
         for asset in catalogue.assets():
             unpack_arrays(asset.data)
-        ids = [entry.id for entry in catalogue.entries()]
+        catalogue.entries()
+        ids = [id_ for id_, _ in catalogue.feature_counts()]
         if ids != [id_ for id_, _ in catalogue.records()]:  # reading a record verifies its checksum
             raise damaged(store.database.path, "some pictures have no features")
         unsound = len(store.postings.damaged(thorough=True))

@@ -1,36 +1,81 @@
 """The catalogue's rows as Python values. Each is checked as it is read, since some go on into native code."""
 
+import json
 import os
+import zlib
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from cbir.core.dates import clock_time
+from cbir.core.places import WHOLE, Excerpt, Item, Place, source_of
 from cbir.core.records import Record
 from cbir.media.files import Stat
-from cbir.store.schema import CorruptDataError
+from cbir.store.schema import ITEM_FOLDER, CorruptDataError
 from cbir.store.segment_files import SEGMENT_FILE
 
 LARGEST_ID = 2**63 - 1
 NO_FILE = Stat(0, 0)
 _LONGEST_SIDE = 2**31
+_MAYBE_INT = int | None
 
 
 class Entry(NamedTuple):
-    """An indexed picture."""
+    """An indexed picture: a file, one of its pages or frames, or an item."""
 
     id: int
     path: str
+    """Empty for an item."""
     stat: Stat
     digest: bytes
     size: tuple[int, int]
+    key: str | None = None
+    metadata: dict[str, Any] | None = None
+    taken: str | None = None
+    """As ISO 8601, if the camera recorded it."""
+    page: int | None = None
+    time: float | None = None
+
+    @property
+    def source(self) -> str | Excerpt | None:
+        """Where its pixels are. An item's are not kept."""
+        return source_of(self.path, self.page, self.time)
+
+
+class Part(NamedTuple):
+    """A page, a frame or a tile. A tile follows the picture that it is cut from."""
+
+    place: Place
+    record: Record
+    id: int | None = None
 
 
 class NewPicture(NamedTuple):
-    key: str
-    """A file's path, or any other name."""
+    """All that is stored of one file or item. `record`, `id` and `place` are those of its first picture, its head."""
+
+    key: str | Item
     record: Record
     digest: bytes = b""
     stat: Stat = NO_FILE
     id: int | None = None
     """By default, one that has never been used."""
+    taken: int | None = None
+    place: Place = WHOLE
+    others: tuple[Part, ...] = ()
+    metadata: str | None = None
+    """As JSON."""
+    thumbnail: bytes | None = None
+    to_do: int = 0
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(self.place, self.record, self.id), *self.others]
+
+    def with_parts(self, parts: Iterable[Part]) -> "NewPicture":
+        head, *others = parts
+        return self._replace(place=head.place, record=head.record, id=head.id, others=tuple(others))
+
+    def with_records(self, change: Callable[[Part], Record]) -> "NewPicture":
+        return self.with_parts(part._replace(record=change(part)) for part in self.parts)
 
 
 class Skip(NamedTuple):
@@ -63,8 +108,10 @@ def read_path(stored: Any) -> str:
     return os.fsdecode(stored)
 
 
-def split_key(key: str) -> tuple[bytes, bytes]:
+def split_key(key: str | Item) -> tuple[bytes, bytes]:
     """Its folder and its name. Both separators count everywhere, so that an index can move between systems."""
+    if isinstance(key, Item):
+        return ITEM_FOLDER, key.key.encode()
     whole = os.fsencode(key)
     cut = max(whole.rfind(b"/"), whole.rfind(b"\\")) + 1
     return whole[:cut], whole[cut:]
@@ -75,10 +122,41 @@ def read_key(folder: Any, name: Any) -> str:
 
 
 def read_entry(row: Any) -> Entry:
-    id_, folder, name, size, modified, changed, digest, width, height = checked(
-        row, int, bytes, bytes, int, int, int, bytes, int, int
+    id_, folder, name, size, modified, changed, digest, width, height, taken, page, milliseconds, *item = checked(
+        row, int, bytes, bytes, int, int, int, bytes, int, int, _MAYBE_INT, _MAYBE_INT, _MAYBE_INT
     )
-    return Entry(id_, read_key(folder, name), Stat(size, modified, changed), digest, read_size(width, height))
+    try:
+        key = name.decode() if folder == ITEM_FOLDER else None
+        date = None if taken is None else clock_time(taken).isoformat()
+    except (ValueError, OverflowError):
+        raise CorruptDataError("a key or a date cannot be read") from None
+    return Entry(
+        id_,
+        "" if key else read_key(folder, name),
+        Stat(size, modified, changed),
+        digest,
+        read_size(width, height),
+        key,
+        json.loads(text) if (text := read_metadata(*item)) else None,
+        date,
+        *read_place(page, milliseconds)[:2],
+    )
+
+
+def read_metadata(checksum: Any, text: Any) -> str | None:
+    if checksum is not None and not (isinstance(text, str | None) and checksum == metadata_checksum(text)):
+        raise CorruptDataError("an item's metadata is not as it was written")
+    return text
+
+
+def metadata_checksum(text: str | None) -> int:
+    return zlib.crc32((text or "").encode())
+
+
+def read_place(page: Any, milliseconds: Any, *edges: Any) -> Place:
+    checked((page, milliseconds, *edges), *[_MAYBE_INT] * 6)
+    tile = (edges[0], edges[1], edges[2], edges[3]) if edges and None not in edges else None
+    return Place(page, None if milliseconds is None else milliseconds / 1000, tile)
 
 
 def read_skip(row: Any) -> Skip:
@@ -91,19 +169,6 @@ def read_segment(row: Any) -> SegmentRow:
     if not SEGMENT_FILE.fullmatch(f"{segment.name}.npy"):
         raise CorruptDataError("a segment's name cannot be read")
     return segment
-
-
-def picture_row(id_: int, picture: NewPicture) -> dict[str, Any]:
-    """All but its key."""
-    width, height = picture.record.size
-    return {
-        "id": id_,
-        **picture.stat._asdict(),
-        "digest": picture.digest,
-        "width": width,
-        "height": height,
-        "feature_count": len(picture.record.features),
-    }
 
 
 def skip_row(skip: Skip) -> dict[str, Any]:

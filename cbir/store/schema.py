@@ -4,6 +4,9 @@ from sqlalchemy import JSON, Boolean, Column, Integer, LargeBinary, MetaData, Ta
 
 REVISION = "0002"
 
+ITEM_FOLDER = b"item:"  # any file's folder ends with a separator
+LEARN_DATE, READ_AGAIN = 1, 2
+
 metadata = MetaData()
 
 
@@ -37,12 +40,13 @@ folders = Table(
     Column("path", LargeBinary, nullable=False, unique=True),
 )
 
+# A row for each record. Only the first of a file or an item, its head, has a key, a stat, a digest and a date.
 pictures = Table(
     "pictures",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("folder_id", Integer, nullable=False),
-    Column("name", LargeBinary, nullable=False),
+    Column("folder_id", Integer),
+    Column("name", LargeBinary),
     Column("bytes", Integer, nullable=False),
     Column("modified", Integer, nullable=False),
     Column("changed", Integer, nullable=False),
@@ -50,8 +54,41 @@ pictures = Table(
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
     Column("feature_count", Integer, nullable=False),
+    Column("taken", Integer),  # clock seconds
+    Column("to_do", Integer, nullable=False, server_default="0"),  # what the next scan has to do for an unchanged file
     UniqueConstraint("folder_id", "name"),
     sqlite_autoincrement=True,  # a reused id would revive a removed picture's postings
+)
+
+# For each page, frame and tile. A tile also names the picture or the page that it is cut from.
+places = Table(
+    "places",
+    metadata,
+    Column("picture_id", Integer, primary_key=True, autoincrement=False),
+    Column("head_id", Integer, nullable=False, index=True),
+    Column("page", Integer),
+    Column("milliseconds", Integer),
+    Column("whole_id", Integer),
+    *(Column(edge, Integer) for edge in ("x1", "y1", "x2", "y2")),
+)
+
+# An item's key is a name in the folder ITEM_FOLDER. One that has metadata or a thumbnail also has a row here.
+items = Table(
+    "items",
+    metadata,
+    Column("picture_id", Integer, primary_key=True, autoincrement=False),
+    Column("checksum", Integer, nullable=False),
+    Column("metadata", Text),  # JSON
+    Column("thumbnail", LargeBinary),
+)
+
+# A hash of each field and value in the items' metadata, so that a filter reads none of it.
+facts = Table(
+    "facts",
+    metadata,
+    Column("hash", Integer, primary_key=True),
+    Column("picture_id", Integer, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 # Apart from `pictures`, so that a rescan does not read past the blobs.
@@ -101,5 +138,5 @@ segments = Table(
 # Removed pictures that a segment still holds.
 masked = Table("masked", metadata, Column("picture_id", Integer, primary_key=True, autoincrement=False))
 
-NEW_TABLES = (folders, blocks)
+NEW_TABLES = (folders, blocks, places, items, facts)
 """Those that a catalogue of an older format lacks."""

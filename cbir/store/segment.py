@@ -1,6 +1,7 @@
 """An immutable inverted file over some pictures, with what a query needs to know of each."""
 
 import contextlib
+import functools
 import io
 import itertools
 import os
@@ -49,6 +50,11 @@ class Segment:
                 for id_, record in batch
             ]
         return cls(postings, np.array(summaries, _summary_type(dimensions)), lengths)
+
+    @functools.cached_property
+    def columns(self) -> list[np.ndarray]:
+        """The ids, sizes and feature counts. They are gathered once, as each new snapshot needs them."""
+        return [self.summaries[field].astype(np.int64) for field in ("id", "size", "features")]
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""

@@ -6,19 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir.core.records import Record
 from cbir.core.settings import Settings
-from cbir.media.files import Stat
-from cbir.store.catalogue import Catalogue, Edits
+from cbir.store.catalogue import Catalogue
 from cbir.store.database import Database
+from cbir.store.edits import Edits
 from cbir.store.folder import Store
 from cbir.store.postings import MOST_FEATURES, MOST_PICTURES
 from cbir.store.recipes import in_form
 from cbir.store.rows import NewPicture
 from cbir.store.segment import segment_bytes
 
-_TYPICAL_STAT = Stat(2_000_000, 2**60, 2**60)
-_TYPICAL_DIGEST = bytes(16)
 _BOOKKEEPING_BYTES = 2048  # the format version, the budget, the segments' names
 
 
@@ -39,16 +36,17 @@ class SizeModel:
         self._catalogue.put_assets(assets)
         self._fixed_bytes = self._catalogue_bytes([], state.settings)
 
-    def predict(self, sample: Sequence[tuple[str, Record]], pictures: int, settings: Settings) -> int:
-        """For so many pictures like this sample of keys and their records."""
+    def predict(self, sample: Sequence[NewPicture], pictures: int, settings: Settings) -> int:
+        """For so many records like those of this sample."""
+        records = [part.record for picture in sample for part in picture.parts]
         rows = self._catalogue_bytes(sample, settings) - self._fixed_bytes
-        catalogue = self._fixed_bytes + _BOOKKEEPING_BYTES + rows * pictures // len(sample)
+        catalogue = self._fixed_bytes + _BOOKKEEPING_BYTES + rows * pictures // len(records)
         if settings.compact:
             return catalogue
-        words = np.concatenate([record.features["word"] for _, record in sample])
-        features = len(words) * pictures // len(sample)
+        words = np.concatenate([record.features["word"] for record in records])
+        features = len(words) * pictures // len(records)
         unused_share = 1 - np.count_nonzero(np.bincount(words)) / self._encoding.words
-        used_words = round(self._encoding.words * (1 - unused_share ** (pictures / len(sample))))
+        used_words = round(self._encoding.words * (1 - unused_share ** (pictures / len(records))))
         return catalogue + self.mapped_bytes(settings, pictures, features, used_words)
 
     def mapped_bytes(self, settings: Settings, pictures: int, features: int, used_words: int = 2**16) -> int:
@@ -62,9 +60,9 @@ class SizeModel:
     def close(self) -> None:
         self._database.close()
 
-    def _catalogue_bytes(self, sample: Sequence[tuple[str, Record]], settings: Settings) -> int:
+    def _catalogue_bytes(self, sample: Sequence[NewPicture], settings: Settings) -> int:
         with self._database.reading() as connection:  # which ends in a rollback
-            added = [NewPicture(key, record, _TYPICAL_DIGEST, _TYPICAL_STAT) for key, record in sample]
+            added = [picture.with_parts(part._replace(id=None) for part in picture.parts) for picture in sample]
             self._catalogue.commit(Edits(added=added), encoding=in_form(self._encoding, settings))
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             return connection.exec_driver_sql(query).scalar_one()

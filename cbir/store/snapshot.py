@@ -13,6 +13,7 @@ from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT
 NO_WORD = -1
 """Stands in a search for a word that is not to be looked up."""
 
+LARGE_FEATURES = 4_000_000
 _LEAST_STEP = 1 / 8  # of the budget of hits: a search stops once less than this is left
 
 
@@ -43,10 +44,8 @@ class Snapshot:
 
     def __init__(self, segments: Sequence[Segment], masked_ids: np.ndarray | Sequence[int] = ()) -> None:
         self.segments = segments
-        self.ids, self.sizes, self.feature_counts = (
-            np.concatenate([segment.summaries[field] for segment in segments]).astype(np.int64)
-            for field in ("id", "size", "features")
-        )
+        columns = zip(*(segment.columns for segment in segments), strict=True)
+        self.ids, self.sizes, self.feature_counts = map(np.concatenate, columns)
         self.live = ~np.isin(self.ids, masked_ids)
         self.words: int = segments[0].postings.nlist
         self.list_lengths = np.sum([segment.list_lengths for segment in segments], axis=0)
@@ -61,12 +60,21 @@ class Snapshot:
         starts = range(0, len(numbered) or 1, MOST_SLOTS)
         return cls([Segment.build(numbered[start : start + MOST_SLOTS], words, dimensions) for start in starts])
 
+    def only(self, chosen: np.ndarray) -> "Snapshot":
+        """As if the other slots had been removed."""
+        return Snapshot(self.segments, self.ids[~(self.live & chosen)])
+
     def __len__(self) -> int:
         return len(self.ids)
 
     @functools.cached_property
     def total_features(self) -> int:
         return int(self.feature_counts[self.live].sum())
+
+    @functools.cached_property
+    def is_large(self) -> bool:
+        """Whether its lists are too long to search whole. The postings of removed pictures are read too."""
+        return int(self.list_lengths.sum()) > LARGE_FEATURES
 
     @functools.cached_property
     def mean_features(self) -> float:

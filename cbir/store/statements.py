@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, insert
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Executable, Select, Table, bindparam, func, insert, select
+
+from cbir.store.schema import CorruptDataError
 
 _VARIABLES_A_STATEMENT = 10_000
 
@@ -25,3 +28,14 @@ def in_parts(connection: Connection, statement: Executable, values: Sequence[Any
 def put_rows(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
     if rows:
         connection.execute(insert(table).prefix_with("OR REPLACE"), rows)
+
+
+def integers(connection: Connection, statement: Select[Any]) -> np.ndarray:
+    """The rows of a statement whose values are all whole numbers. As one text, they come ten times faster."""
+    columns = statement.subquery().c
+    text = func.printf(",".join(["%d"] * len(columns)), *columns) if len(columns) > 1 else columns[0]
+    try:
+        numbers = np.fromstring(connection.scalar(select(func.group_concat(text))) or "", np.int64, sep=",")
+    except ValueError:
+        raise CorruptDataError("a value has the wrong type") from None
+    return numbers.reshape(-1, len(columns))

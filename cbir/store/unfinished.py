@@ -1,4 +1,4 @@
-"""The embeddings made so far for a model that is being added. They are kept by digest, so a file may move meanwhile."""
+"""The embeddings made so far for a model that is being added. They are kept by content, so a file may move."""
 
 from collections.abc import Mapping
 from dataclasses import replace

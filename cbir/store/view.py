@@ -1,16 +1,25 @@
 """All that a search needs of an index, from one moment, while another process may be changing it."""
 
+import functools
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from cbir.core.filters import Filter
 from cbir.core.records import Record
 from cbir.describe.recipe import Recipe
+from cbir.store.filtering import passing_heads
 from cbir.store.folder import Store
+from cbir.store.layout import Layout, Places
 from cbir.store.recipes import require_recipe
 from cbir.store.repair import repair_segments
+from cbir.store.segment import Segment
 from cbir.store.snapshot import Snapshot
 from cbir.store.state import State
+
+_KEPT_FILTERS, _FEW_PICTURES = 8, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +29,37 @@ class View:
     state: State
     recipe: Recipe
     snapshot: Snapshot
+    places: Places
+    _filtered: dict[Filter, "View"] = field(default_factory=dict, init=False)
+
+    @functools.cached_property
+    def layout(self) -> Layout | None:
+        return self.places.layout(self.snapshot.ids)
+
+    def filtered(self, wanted: Filter) -> "View":
+        """The view of only the pictures that pass. The last few are kept, as a page or a service asks again."""
+        if wanted == Filter():
+            return self
+        if (view := self._filtered.get(wanted)) is None:
+            if len(self._filtered) >= _KEPT_FILTERS:
+                self._filtered.clear()
+            view = self._filtered[wanted] = replace(self, snapshot=self._passing(wanted))
+        return view
+
+    def slots_of(self, heads: np.ndarray | Sequence[int]) -> np.ndarray:
+        """Whether each slot is a part of one of these files or items."""
+        return np.isin(self.layout.head if self.layout else self.snapshot.ids, heads)
+
+    def _passing(self, wanted: Filter) -> Snapshot:
+        with self.store.database.reading() as connection:
+            chosen = self.slots_of(passing_heads(connection, wanted, sorted(self.state.scope.roots)))
+        snapshot = self.snapshot.only(chosen)
+        if not snapshot.is_large or np.count_nonzero(snapshot.live) > _FEW_PICTURES:
+            return snapshot
+        # Indexing a few pictures afresh is quicker than searching the long lists of all the others, and exact.
+        assert self.state.encoding
+        records = self.store.catalogue.records_by_id(snapshot.ids[snapshot.live].tolist(), self.state.encoding)
+        return Snapshot([Segment.build(records.items(), snapshot.words, self.state.encoding.dimensions)])
 
     def records(self, slots: Sequence[int]) -> dict[int, Record]:
         """By slot. A picture that has since been removed is left out."""
@@ -37,7 +77,7 @@ class ViewCache:
 
     def current(self) -> View:
         store = self._store
-        with store.database.reading():
+        with store.database.reading() as connection:
             generation = store.catalogue.generation()
             with self._refreshing:
                 last = self._view
@@ -49,7 +89,8 @@ class ViewCache:
                 else:
                     recipe = require_recipe(store)
                 snapshot, is_damaged = store.postings.snapshot()
-                view = self._view = View(store, generation, state, recipe, snapshot)
+                places = Places.read(connection, last.places if last else None)
+                view = self._view = View(store, generation, state, recipe, snapshot, places)
         if is_damaged:
             repair_segments(store)
         return view

@@ -49,7 +49,7 @@ class BudgetCheck:
 
 def check_budget(store: Store, pictures: Sequence[PathName] = (), budget: Budget | None = None) -> BudgetCheck:
     """It queries with the given pictures, else with indexed ones, else with generated ones of their size."""
-    budget, entries = budget or store.catalogue.state().budget, store.catalogue.entries()
+    budget, entries = budget or store.catalogue.state().budget, store.catalogue.files()
     if budget is None:
         raise CbirError(
             f"this index has no budget: give it one with {command('cbir tune --apply')}, or name the limits to check"

@@ -4,9 +4,10 @@ import contextlib
 import functools
 import itertools
 import math
+import random
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cbir.indexing.writer import Writer
 from cbir.search.searcher import Searcher
 from cbir.store.folder import Store
 from cbir.store.recipes import save_recipe
-from cbir.store.rows import Entry, NewPicture
+from cbir.store.rows import NewPicture
 from cbir.store.size_model import SizeModel
 from cbir.store.state import State
 from cbir.tuning.labels import shuffled
@@ -29,7 +30,7 @@ from cbir.tuning.stand_ins import stand_ins
 from cbir.tuning.usage import Usage, measure_usage, warm_query_ms
 from cbir.workers.threads import one_thread
 
-_SIZED_PICTURES = 4000
+_SIZED_RECORDS = 4000
 _TIMED_PICTURES = 24
 _TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
 _TRIAL_CAPS = (16, 128)
@@ -39,26 +40,32 @@ _LIST_SLACK = 1.5  # a list that is built in memory grows by doubling, and so is
 class Storage:
     """From the stored features where the setting keeps a subset of them, else from the pool."""
 
-    def __init__(self, store: Store, entries: Sequence[Entry], pool: Pool, pictures: int, as_copy: bool) -> None:
-        sample = sorted(entries, key=lambda entry: shuffled(entry.path))[:_SIZED_PICTURES]
-        records = store.catalogue.records_by_id([entry.id for entry in sample])
-        self._stored_sample = [(entry.path, records[entry.id]) for entry in sorted(sample) if entry.id in records]
-        self._stored, self._pool, self.pictures = store.catalogue.settings(), pool, pictures
-        self.model = SizeModel(store, as_copy)
+    def __init__(self, store: Store, pool: Pool, planned: int | None, as_copy: bool) -> None:
+        catalogue, self._pool = store.catalogue, pool
+        heads, present, records = catalogue.head_ids(), catalogue.totals()[0], catalogue.backlog(0)[0]
+        self.pictures = max(planned or 0, present)
+        self.records = records * self.pictures // present
+        """With the tiles."""
+        count = math.ceil(len(heads) * min(1, _SIZED_RECORDS / records))
+        self._stored_sample = list(catalogue.stored(sorted(random.Random(0).sample(heads, count))))
+        self._stored, self.model = catalogue.settings(), SizeModel(store, as_copy)
         self.size = functools.cache(self._size)
 
     def _size(self, settings: Settings) -> tuple[int, int]:
         """The features and the bytes."""
         if settings.keeps_subset_of(self._stored):
-            sample = [(path, pruned(record, settings)) for path, record in self._stored_sample]
+            sample = [each.with_records(lambda part: pruned(part.record, settings)) for each in self._stored_sample]
         else:
-            sample = list(zip(self._pool.paths, self._pool.records(settings), strict=True))
-        features = sum(len(record.features) for _, record in sample) * self.pictures // len(sample)
-        return features, self.model.predict(sample, self.pictures, settings)
+            fresh = zip(self._pool.paths, self._pool.records(settings), itertools.cycle(self._stored_sample))
+            sample = [
+                NewPicture(path, record, like.digest, like.stat, taken=like.taken) for path, record, like in fresh
+            ]
+        counts = [len(part.record.features) for picture in sample for part in picture.parts]
+        return sum(counts) * self.records // len(counts), self.model.predict(sample, self.records, settings)
 
     def most_features(self) -> int:
-        """In any one picture."""
-        return max(len(record.features) for _, record in self._stored_sample)
+        """In any one record."""
+        return max(len(part.record.features) for picture in self._stored_sample for part in picture.parts)
 
 
 class Speed:
@@ -73,7 +80,7 @@ class Speed:
         self._pool, self._storage, self._scratch = pool, storage, scratch
         self._timed = sorted(pool.paths, key=shuffled)[:_TIMED_PICTURES]
         most = int(_TRIAL_FEATURES / max(pool.mean_features(pool.recipes[0].settings), 256))
-        self._sizes = [storage.pictures] if storage.pictures <= most else [most // 2, most]
+        self._sizes = [storage.records] if storage.records <= most else [most // 2, most]
         self._density = functools.cache(pool.mean_features)
         self._trial = functools.cache(self._build_trial)
         self._query_ms = functools.cache(self._time_queries)
@@ -97,12 +104,12 @@ class Speed:
         """The program's own, measured, and the segments, which queries soon touch all over."""
         model, trial, levels = self._storage.model, self._sizes[-1], self._levels(settings)
         features = self._storage.size(settings)[0]
-        wanted = model.mapped_bytes(settings, self._storage.pictures, features)
+        wanted = model.mapped_bytes(settings, self._storage.records, features)
         if not settings.compact:
             densest = model.mapped_bytes(settings, trial, round(trial * self._density(levels[-1])))
             return self._usage(levels[-1]).memory + wanted - densest
         # Building the lists takes memory too, so each density is measured.
-        density, peaks = features / self._storage.pictures, [self._usage(level).memory for level in levels]
+        density, peaks = features / self._storage.records, [self._usage(level).memory for level in levels]
         measured = np.interp(density, list(map(self._density, levels)), np.maximum.accumulate(peaks))
         return round(measured + _LIST_SLACK * (wanted - model.mapped_bytes(settings, trial, round(trial * density))))
 
@@ -123,11 +130,11 @@ class Speed:
         return [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
 
     def _interpolated(self, settings: Settings, measure: Callable[[int, Settings], float]) -> float:
-        levels, density = self._levels(settings), self._storage.size(settings)[0] / self._storage.pictures
+        levels, density = self._levels(settings), self._storage.size(settings)[0] / self._storage.records
         rows = (np.maximum.accumulate([measure(size, level) for level in levels]) for size in self._sizes)
         times = [np.interp(density, list(map(self._density, levels)), row) for row in rows]
         growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
-        return float(times[-1] + growth * (self._storage.pictures - self._sizes[-1]))
+        return float(times[-1] + growth * (self._storage.records - self._sizes[-1]))
 
     def _time_queries(self, size: int, level: Settings, effort: Effort) -> float:
         with contextlib.closing(self._trial(size, level)) as store:  # which frees its segments

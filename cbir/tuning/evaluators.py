@@ -14,7 +14,8 @@ from cbir.core.interface import option
 from cbir.core.settings import Effort, Settings
 from cbir.describe.query import Query, query_passes
 from cbir.describe.recipe import Recipe
-from cbir.media.images import Source, load_picture
+from cbir.media.images import load_picture
+from cbir.media.sources import Source
 from cbir.tuning.distortions import second_shot
 from cbir.tuning.labels import Found, GroundTruth, Labels, shuffled
 from cbir.tuning.metrics import VERIFIED, Accuracy, Score, mean_by, ratio

@@ -71,7 +71,7 @@ def sweep_patches(store: Store, shares: Sequence[float], evidence: Evidence, rea
         raise UsageError(f"only DINOv2 can leave patches out: add it with {command('cbir index --model dinov2-small')}")
     if evidence.model or len(shares) > _MOST_SHARES:
         raise UsageError(f"{option('patches')} takes at most {_MOST_SHARES} shares, and no {option('object')}")
-    labels, sample = labelled_sample([entry.path for entry in store.catalogue.entries()], evidence)
+    labels, sample = labelled_sample([entry.path for entry in store.catalogue.files()], evidence)
     rows = [(share, selection) for share in shares for selection in SELECTIONS]
     # With every patch there is nothing to select. That is also the reference where there are no labels.
     variants = list(dict.fromkeys([_ALL_PATCHES, *(row for row in rows if row[0] < 1)]))

@@ -31,16 +31,26 @@ Candidate = tuple[Settings, Effort]
 
 
 class SettingSearch:
-    """`loosest` has the loosest settings of each sampler, the index's own first."""
+    """`loosest` has the loosest settings of each sampler, the index's own first.
+
+    Unless every picture can be read again, only what pruning gives is considered.
+    """
 
     def __init__(
-        self, study: Study, budget: Budget, loosest: Sequence[Settings], stored: Settings, progress: Progress
+        self,
+        study: Study,
+        budget: Budget,
+        loosest: Sequence[Settings],
+        stored: Settings,
+        can_read: bool,
+        progress: Progress,
     ) -> None:
         self._study, self._budget, self._loosest, self._stored = study, budget, loosest, stored
-        self._progress = progress
+        self._can_read, self._progress = can_read, progress
         self._ceiling = loosest[0].max_features or max(study.storage.most_features(), 1)
         self._caps = range(min(_LEAST_CAP, self._ceiling), self._ceiling + 1)
-        self._thresholds = sorted({*_THRESHOLDS, stored.threshold}) if study.evaluator else [stored.threshold]
+        thresholds = {*_THRESHOLDS, stored.threshold} if study.evaluator else {stored.threshold}
+        self._thresholds = sorted(each for each in thresholds if can_read or each >= stored.threshold)
         self._efforts = EFFORTS if budget.max_query_ms else EFFORTS[:1]
         self._scores: dict[Candidate, Score | None] = {}
 
@@ -100,7 +110,7 @@ class SettingSearch:
     def _families(self, with_compact: bool) -> list[Settings]:
         """The loosest settings of each sampler in each form. Leaving the compact form takes the pictures."""
         forms = [False, True] if with_compact or self._stored.compact else [False]
-        if self._stored.compact and not self._study.speed:
+        if self._stored.compact and not self._can_read:
             forms = [True]
         plain = [replace(loosest, compact=compact) for loosest in self._loosest for compact in forms]
         return [family for settings in plain for family in self._with_each_embedding(settings, with_compact)]
@@ -112,6 +122,7 @@ class SettingSearch:
         options = [settings]
         if settings.compact:
             options = [replace(settings, model_bits=bits) for bits in reversed(MODEL_BITS)]
+            options = [each for each in options if self._can_read or each.keeps_subset_of(self._stored)]
         is_short = storage_binds or self._budget.max_memory or self._budget.max_query_ms
         return [*options, settings.without_model()] if is_short else options
 

@@ -120,14 +120,15 @@ def open_study(
 ) -> Iterator[Study]:
     """`loosest` has the loosest settings for each measure and sampler."""
     stored = stored_recipe(store)
-    entries = store.catalogue.entries()
-    everything = [entry.path for entry in entries]
+    everything = [entry.path for entry in store.catalogue.files()]
     labels, paths = labelled_sample(everything, evidence)
     pool = Pool(paths, _recipes(stored, loosest, everything, reader), reader)
-    storage = Storage(store, entries, pool, max(images or 0, len(entries)), as_copy)
+    storage = Storage(store, pool, images, as_copy)
     with contextlib.closing(storage.model), one_thread(), scratch_folder() as scratch:
         if not pool.paths:
-            yield Study(pool, storage, None, None, ["The pictures are offline, so only bytes could be measured."])
+            yield Study(
+                pool, storage, None, None, ["The pictures are offline or are items, so only bytes could be measured."]
+            )
             return
         evaluator = _evaluator(evidence, labels, pool, reader)
         notes = [f"Accuracy is {evaluator.description}; ± is one standard error."]

@@ -83,7 +83,7 @@ def sweep(
     with open_study(store, list(dict.fromkeys([*variants, uniform, *selections.values()])), evidence, reader) as study:
         speed, evaluator = study.speed, study.evaluator
         if not (speed and evaluator):
-            raise CbirError("a sweep reads the pictures, and they are offline: connect their drive")
+            raise CbirError("a sweep reads the pictures, and they are offline or are items")
 
         @functools.cache
         def scored(settings: Settings) -> Trial:

@@ -68,13 +68,15 @@ def tune(
     stored = stored_recipe(store).settings
     ceiling = stored.max_features and max(stored.max_features, Settings().max_features)
     loosest = replace(stored, threshold=0.0, max_features=ceiling)
-    variants = [loosest, *_with_learnt_sampling(loosest, store)]
+    has_items = bool(store.catalogue.item_count())
+    variants = [stored] if has_items else [loosest, *_with_learnt_sampling(loosest, store)]
     with open_study(store, variants, evidence, reader, budget.images, as_copy) as study:
         if not study.speed and (target or budget.limits.keys() != {"max_storage"}):
             raise CbirError(
-                f"the pictures are offline, and only {option('max_storage')} can do without them: connect their drive"
+                f"the pictures are offline or are items, and only {option('max_storage')} can do without their pixels"
             )
-        search = SettingSearch(study, budget, variants if study.speed else [stored], stored, reader.progress)
+        can_read = bool(study.speed) and not has_items
+        search = SettingSearch(study, budget, variants if can_read else [stored], stored, can_read, reader.progress)
         choice = search.smallest_keeping(*target) if target else search.most_accurate()
         current = search.trial(stored, state.effort)
         tried = search.tried(choice.settings)

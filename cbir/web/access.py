@@ -18,7 +18,8 @@ from cbir.core.errors import UsageError
 
 MAX_UPLOAD_BYTES = 200_000_000
 
-_FORM_BYTES = 10_000  # what a form may add around its file
+_HEALTH = "/api/health"
+_FORM_BYTES = 1_000_000  # what a form may add around its file
 _TOO_LARGE = f"the upload is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB: scale the picture down first"
 _HEADERS = {
     "cross-origin-resource-policy": "same-origin",  # or another site could show the pictures in an <img>
@@ -35,6 +36,8 @@ class Access:
     """The host names that requests may use."""
     any_address: bool = False
     """Whether a request may name any IP address. Unlike a name, another site cannot make one its own."""
+    origins: frozenset[str] = frozenset()
+    """The other sites whose pages may call the API. They still need the token."""
 
     @classmethod
     def at(
@@ -44,6 +47,7 @@ class Access:
         token: str | None = None,
         host: str = "localhost",
         no_token: bool = False,
+        origins: Sequence[str] = (),
     ) -> Self:
         """For a server on this IP address, which `host` led to. Loopback needs a token too: it has other users."""
         if token is not None and not re.fullmatch(r"[A-Za-z0-9._~+/=-]{8,}", token):
@@ -53,7 +57,12 @@ class Access:
         if no_token and (exposed or names):  # another name for loopback means a proxy
             raise UsageError("--no-token would show the pictures to the whole network: leave it out, or use loopback")
         token = None if no_token else token or secrets.token_urlsafe(24)
-        return cls(token, frozenset(name.lower() for name in ("localhost", host, *own, *names)), exposed)
+        return cls(
+            token,
+            frozenset(name.lower() for name in ("localhost", host, *own, *names)),
+            exposed,
+            frozenset(map(_origin, origins)),
+        )
 
     def allows_host(self, header: str) -> bool:
         host = re.sub(r":\d+$", "", header).lower()
@@ -98,23 +107,36 @@ class Guard:
         host = request.headers.get("host", "")
         if not self.access.allows_host(host):
             return _refusal(400, f"this server does not answer to the name {host!r}: start it with --allow-host NAME")
-        if request.headers.get("origin", f"http://{host}").partition("://")[2] != host:
-            return _refusal(403, "the request comes from another site's page: use the server's own page")
+        origin = request.headers.get("origin", f"http://{host}")
+        is_foreign = origin.partition("://")[2] != host
+        if is_foreign and origin not in self.access.origins:
+            return _refusal(403, "the request comes from another site's page: name that site with --allow-origin")
         if int(request.headers.get("content-length", 0)) > MAX_UPLOAD_BYTES + _FORM_BYTES:
             return _refusal(413, _TOO_LARGE)
-        return self._sign_in(request) if self.access.token else None
+        is_public = request.scope["path"].removeprefix(request.scope.get("root_path", "")) == _HEALTH
+        return self._sign_in(request, is_foreign) if self.access.token and not is_public else None
 
-    def _sign_in(self, request: Request) -> Response | None:
+    def _sign_in(self, request: Request, is_foreign: bool) -> Response | None:
         cookie = f"cbir-{request.url.port or 'token'}"  # a host's cookies go to all its ports
         if request.url.path == "/" and self.access.accepts(token := request.query_params.get("token", "")):
             response = RedirectResponse("./", 303)  # takes the token out of the address bar
             response.set_cookie(cookie, token, httponly=True, samesite="lax")
             return response
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if self.access.accepts(bearer if scheme.lower() == "bearer" else request.cookies.get(cookie, "")):
+        remembered = "" if is_foreign else request.cookies.get(cookie, "")  # another site has to know the token itself
+        if self.access.accepts(bearer if scheme.lower() == "bearer" else remembered):
             return None
         message = "a token is needed: open the address that `cbir serve` printed, or send Authorization: Bearer TOKEN"
         return _refusal(401, message, {"www-authenticate": "Bearer"})
+
+
+def _origin(address: str) -> str:
+    """As a browser sends it: in lower case, with no path and no usual port."""
+    match = re.fullmatch(r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?/?", address.strip().lower())
+    if match is None:
+        raise UsageError(f"{address!r} is no origin: name one site, with no path, such as https://shop.example.org")
+    scheme, host, port = match.groups("")
+    return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
 
 
 def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:

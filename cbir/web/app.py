@@ -12,11 +12,13 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from cbir.api.index import Index
 from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
+from cbir.web import items, routes
 from cbir.web.access import Access, Guard
-from cbir.web.routes import Json, router
+from cbir.web.context import Json
 from cbir.workers.threads import core_count
 
 _STATIC = Path(__file__).parent / "static"
@@ -25,7 +27,10 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-
 _STATUSES = {UsageError: 400, PictureError: 404, IndexBusyError: 503, DamagedIndexError: 500, CbirError: 409}
 
 
-def create_app(index: Index, access: Access) -> FastAPI:
+def create_app(index: Index, access: Access, writable: bool = False) -> FastAPI:
+    if writable:
+        assert access.token, "nobody may write without one"
+        index.item_writer.recipe()  # so that a new index answers, with no results
     app = FastAPIOffline(
         title="cbir",
         version=metadata.version("cbir"),
@@ -35,8 +40,15 @@ def create_app(index: Index, access: Access) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     app.state.index = index
-    app.include_router(router)
+    # Not in the lifespan, which never runs for an app that is mounted inside another.
+    app.state.workers = ThreadPoolExecutor(max(2, core_count()))
+    app.state.writer, app.state.waiting = ThreadPoolExecutor(1) if writable else None, 0
+    app.include_router(routes.router)
+    app.include_router(items.router)
     app.add_middleware(Guard, access=access)
+    if access.origins:
+        methods, headers = ["GET", "POST", "PUT", "DELETE"], ["authorization"]
+        app.add_middleware(CORSMiddleware, allow_origins=access.origins, allow_methods=methods, allow_headers=headers)
     for failure in (CbirError, HTTPException, RequestValidationError):
         app.add_exception_handler(failure, _explain)
 
@@ -54,7 +66,7 @@ def create_app(index: Index, access: Access) -> FastAPI:
 
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with ThreadPoolExecutor(max(2, core_count())) as app.state.workers:
+    with app.state.workers, app.state.writer or contextlib.nullcontext():
         app.state.workers.submit(app.state.index.searcher.warm_up)  # a real query reports whatever fails here
         yield
 

@@ -1,44 +1,35 @@
 """The HTTP API. A picture is named by its id, never by a path."""
 
-import asyncio
-import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, File, HTTPException, Path, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from cbir.api.index import Index
-from cbir.core.errors import PictureError
+from cbir.core.errors import CbirError, PictureError
+from cbir.core.places import Excerpt
 from cbir.media.files import has_content
-from cbir.media.images import Source
-from cbir.report.thumbnails import THUMBNAIL_SIZE, data_url, thumbnail
+from cbir.media.sources import Source, source_name
+from cbir.media.thumbnails import THUMBNAIL_SIZE, data_url, thumbnail
 from cbir.store.rows import LARGEST_ID, Entry
 from cbir.web import schemas
 from cbir.web.access import MAX_UPLOAD_BYTES
+from cbir.web.context import Json, described, index_of, on_a_worker
 from cbir.web.thresholds import threshold_preview
-
-T = TypeVar("T")
 
 PREVIEW_SIZE = 1000
 """A quarter of a 12-megapixel photo, which a JPEG decodes to directly."""
+
+_REPEATABLE = ("within", "where")
 
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
 Upload = Annotated[UploadFile, File(description=f"A picture of at most {MAX_UPLOAD_BYTES // 10**6} MB.")]
 Options = Annotated[schemas.SearchOptions, Query()]
 
 router = APIRouter(prefix="/api", responses={"4XX": {"model": schemas.Error}})
-
-
-class Json(Response):
-    """ASCII, as the command line prints it: a file name may hold any byte."""
-
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return json.dumps(content).encode()
 
 
 @router.post("/query", tags=["Search"], response_model=schemas.Answer)
@@ -51,20 +42,31 @@ async def search_with_an_upload(request: Request, image: Upload, options: Option
 @router.get("/pictures/{id}/query", tags=["Search"], response_model=schemas.Answer)
 async def search_with_an_indexed_picture(request: Request, id: Id, options: Options) -> Response:
     """The JSON of `cbir query --json`."""
-    return await _with_file(request, id, lambda index, path: _search(index, path, path, options))
+    return await _with_file(request, id, lambda index, source: _search(index, source, source_name(source), options))
 
 
 @router.get("/query", tags=["Search"], response_model=schemas.Answer)
 async def search_by_words(request: Request, options: Annotated[schemas.TextOptions, Query()]) -> Response:
     """The JSON of `cbir query --text WORDS --json`. The index needs the model siglip-base."""
-    index = _index(request)
-    return await _on_a_worker(request, lambda: Json(index.query_text(options.text, top=options.top).to_dict()))
+    index, arguments = index_of(request), options.arguments()
+    words = arguments.pop("text")
+    return await on_a_worker(request, lambda: Json(index.query_text(words, **arguments).to_dict()))
+
+
+@router.get("/health", tags=["Collection"])
+def check_health(request: Request) -> Response:
+    """200 while the index can be read, and 503 otherwise. It needs no token, so it tells nothing more."""
+    try:
+        index_of(request).store.catalogue.generation()
+    except CbirError:
+        return Json({"status": "unavailable"}, 503)
+    return Json({"status": "ok"})
 
 
 @router.get("/info", tags=["Collection"])
 def describe_the_index(request: Request) -> Response:
     """The JSON of `cbir info --json`."""
-    return Json(_index(request).info().to_dict())
+    return Json(index_of(request).info().to_dict())
 
 
 @router.get("/pictures", tags=["Collection"], response_model=schemas.Pictures)
@@ -74,14 +76,14 @@ def list_pictures(
     limit: Annotated[int, Query(ge=1, le=1000)] = 60,
 ) -> Response:
     """The pictures whose ids are above `after`, in the order they were added."""
-    entries = _index(request).pictures(after, limit + 1)
+    entries = index_of(request).pictures(after, limit + 1)
     following = entries[limit - 1].id if len(entries) > limit else None
-    return Json({"pictures": list(map(_described, entries[:limit])), "next": following})
+    return Json({"pictures": list(map(described, entries[:limit])), "next": following})
 
 
 @router.get("/pictures/{id}", tags=["Collection"], response_model=schemas.Picture)
 def describe_a_picture(request: Request, id: Id) -> Response:
-    return Json(_described(_entry(_index(request), id)))
+    return Json(described(_entry(index_of(request), id)))
 
 
 @router.get(
@@ -96,13 +98,14 @@ async def get_a_thumbnail(
     """An upright JPEG without metadata, whose longer side is at most `size` (a panorama gets more)."""
 
     def respond() -> Response:
-        entry = _entry(_index(request), id)
-        headers = {"etag": f'"{entry.digest.hex()}-{size}"', "cache-control": "private, no-cache"}
+        entry = _entry(index := index_of(request), id)
+        headers = {"etag": f'"{entry.digest.hex()}-{id}-{size}"', "cache-control": "private, no-cache"}
         if request.headers.get("if-none-match") == headers["etag"]:
             return Response(status_code=304, headers=headers)
-        return Response(thumbnail(_unchanged_path(entry), size).jpeg, headers=headers, media_type="image/jpeg")
+        source = _unchanged_source(entry) if entry.path else _kept_thumbnail(index, entry)
+        return Response(thumbnail(source, size).jpeg, headers=headers, media_type="image/jpeg")
 
-    return await _on_a_worker(request, respond)
+    return await on_a_worker(request, respond)
 
 
 @router.post("/preview", tags=["Inspect"], response_model=schemas.Preview)
@@ -132,16 +135,19 @@ async def _with_form_fields(request: Request, options: schemas.SearchOptions) ->
     fields = [(name, value) for name, value in (await request.form()).multi_items() if name != "image"]
     given = [*request.query_params.multi_items(), *fields]
     for name, value in fields:
-        if any(other != value for key, other in given if key == name):
+        if name not in _REPEATABLE and any(other != value for key, other in given if key == name):
             raise HTTPException(422, f"{name} is given twice, with different values: give it once")
+    lists = {name: [value for key, value in given if key == name] for name in _REPEATABLE}
     try:
-        return schemas.SearchOptions.model_validate(dict(given)) if fields else options
+        return schemas.SearchOptions.model_validate(dict(given) | lists) if fields else options
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
 
 
 def _search(index: Index, source: Source, name: str | None, options: schemas.SearchOptions) -> dict[str, Any]:
-    answer = index.query(source, box=options.edges(), **options.model_dump(exclude={"box", "matches"}))
+    arguments: dict[str, Any] = options.arguments() | {"box": options.edges()}
+    del arguments["matches"]
+    answer = index.query(source, **arguments)
     content = replace(answer, query=name).to_dict()
     if options.matches:
         for row, result in zip(content["results"], answer, strict=True):
@@ -149,27 +155,18 @@ def _search(index: Index, source: Source, name: str | None, options: schemas.Sea
     return content
 
 
-def _index(request: Request) -> Index:
-    return request.app.state.index
-
-
-async def _on_a_worker(request: Request, job: Callable[[], T]) -> T:
-    """Decoding and searching get a thread for each core: more would only cost memory, and fight for the GIL."""
-    return await asyncio.wrap_future(request.app.state.workers.submit(job))
-
-
 async def _with_upload(request: Request, image: UploadFile, job: Callable[[Index, bytes], Any]) -> Response:
     if len((await request.form()).getlist("image")) > 1:
         raise HTTPException(422, "the form has several images: send one in each request")
     try:
-        return await _on_a_worker(request, lambda: Json(job(_index(request), image.file.read())))
+        return await on_a_worker(request, lambda: Json(job(index_of(request), image.file.read())))
     except PictureError as error:
         raise HTTPException(415, f"cannot read {image.filename or 'the upload'}: {error.reason}") from None
 
 
-async def _with_file(request: Request, id_: int, job: Callable[[Index, str], Any]) -> Response:
-    index = _index(request)
-    return await _on_a_worker(request, lambda: Json(job(index, _unchanged_path(_entry(index, id_)))))
+async def _with_file(request: Request, id_: int, job: Callable[[Index, str | Excerpt], Any]) -> Response:
+    index = index_of(request)
+    return await on_a_worker(request, lambda: Json(job(index, _unchanged_source(_entry(index, id_)))))
 
 
 def _entry(index: Index, id_: int) -> Entry:
@@ -178,17 +175,20 @@ def _entry(index: Index, id_: int) -> Entry:
     raise HTTPException(404, f"no indexed picture has the id {id_}: it may have been removed or edited")
 
 
-def _unchanged_path(entry: Entry) -> str:
+def _kept_thumbnail(index: Index, entry: Entry) -> bytes:
+    if jpeg := index.store.catalogue.thumbnail(entry.id):
+        return jpeg
+    raise HTTPException(404, "that item has no thumbnail: put it again, and ask for one")
+
+
+def _unchanged_source(entry: Entry) -> str | Excerpt:
     """Whatever else now lies at an indexed path is not an indexed picture."""
+    if entry.source is None:
+        raise HTTPException(409, "that is an item, whose pixels are not kept: upload its picture instead")
     try:
         is_unchanged = has_content(entry.path, entry.stat, entry.digest)
     except PictureError as error:
         raise HTTPException(404, f"{entry.path} is offline ({error.reason}): connect its drive") from None
     if not is_unchanged:
         raise HTTPException(409, f"{entry.path} has changed since it was indexed: run `cbir index`")
-    return entry.path
-
-
-def _described(entry: Entry) -> dict[str, Any]:
-    width, height = entry.size
-    return {"id": entry.id, "path": entry.path, "width": width, "height": height, "bytes": entry.stat.bytes}
+    return entry.source

@@ -1,10 +1,11 @@
 """The HTTP API's parameters and answers, as its OpenAPI page describes them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from cbir.core.errors import UsageError
+from cbir.core.filters import parse_where
 from cbir.core.types import Box
 
 Pixels = float
@@ -14,6 +15,14 @@ class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     top: int = Field(10, ge=1, le=10_000, description="How many results.")
+    within: list[str] = Field([], description="Search only in these folders. A relative path may start at a root.")
+    after: str | None = Field(None, description="Only pictures taken from then on, such as 2021 or 2021-06-30.")
+    before: str | None = Field(None, description="Only pictures taken before then.")
+    where: list[str] = Field([], description="NAME=VALUE: only items with this metadata.")
+
+    def arguments(self) -> dict[str, Any]:
+        """As the Python API takes them."""
+        return self.model_dump() | {"within": self.within or None, "where": parse_where(self.where)}
 
 
 class TextOptions(_Options):
@@ -26,6 +35,7 @@ class SearchOptions(_Options):
     min_confidence: float = Field(0, ge=0, le=1, description="List only results with at least this confidence.")
     ranking: Literal["votes", "bof"] | None = Field(None, description="By default votes, and bof for dense features.")
     object: str | None = Field(None, description="Search with the features that this object model picks.")
+    exclude_self: bool = Field(False, description="Do not list the query's own file, or whatever has its very bytes.")
     matches: bool = Field(False, description="Add each result's corresponding points.")
 
     def edges(self) -> Box | None:
@@ -38,8 +48,16 @@ class SearchOptions(_Options):
         return left, top, right, bottom
 
 
-class Result(BaseModel):
-    path: str
+class _Located(BaseModel):
+    path: str | None = Field(description="Null for an item.")
+    key: str | None = Field(description="An item's.")
+    metadata: dict[str, Any] | None
+    taken: str | None = Field(description="When the camera recorded it, as ISO 8601.")
+    page: int | None = Field(description="From 1, in a document.")
+    time: float | None = Field(description="In seconds, in a video.")
+
+
+class Result(_Located):
     score: float
     verified: bool
     inliers: int
@@ -47,7 +65,7 @@ class Result(BaseModel):
     mirrored: bool
     width: int
     height: int
-    relative_path: str
+    relative_path: str | None
     id: int
     confidence: float | None = Field(
         description="The chance that it shows the query's object or place. Null for words."
@@ -61,11 +79,11 @@ class Answer(BaseModel):
     query: str | None = Field(description="The indexed picture's path, the upload's name, or the words.")
     results: list[Result]
     ms: float
+    hint: str | None = Field(None, description="What may help, if nothing was verified.")
 
 
-class Picture(BaseModel):
+class Picture(_Located):
     id: int
-    path: str
     width: int
     height: int
     bytes: int
@@ -90,6 +108,12 @@ class Features(BaseModel):
     )
     bytes: int = Field(description="The index's size now.")
     projected_bytes: list[int | None] = Field(description="Its size at the thresholds 0, 0.01, … 1.")
+
+
+class Stored(BaseModel):
+    key: str
+    id: int
+    replaced: bool
 
 
 class Error(BaseModel):

@@ -22,13 +22,15 @@ def serve(
     names: Sequence[str],
     token: str | None,
     no_token: bool,
+    origins: Sequence[str],
+    writable: bool,
     ready: Callable[[str], None],
 ) -> None:
     """Answer until interrupted. `ready` is given the address to open, with the token."""
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        access = Access.at(address, names, token, host, no_token)
-        app = create_app(index, access)
+        access = Access.at(address, names, token, host, no_token, origins)
+        app = create_app(index, access, writable)
         config = uvicorn.Config(
             app, log_level="error", ws="none", proxy_headers=False, timeout_keep_alive=75, timeout_graceful_shutdown=5
         )

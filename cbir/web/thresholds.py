@@ -9,8 +9,9 @@ from PIL import Image
 
 from cbir.api.index import Index
 from cbir.describe.extraction import Selection, choose_before_threshold
-from cbir.media.images import Source, load_picture
-from cbir.report.thumbnails import data_url, encode
+from cbir.media.images import load_picture
+from cbir.media.sources import Source
+from cbir.media.thumbnails import data_url, encode
 from cbir.store.view import View
 from cbir.tuning.projection import projected_bytes
 

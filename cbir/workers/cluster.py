@@ -8,12 +8,13 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from importlib import metadata
 from typing import Any
 
 from cbir.core.errors import CbirError, PictureUnavailableError, UsageError, missing_extra
 from cbir.core.interface import option
+from cbir.core.progress import on_keep_alive
 from cbir.workers import executor
 from cbir.workers.executor import BatchLostError, Executor, Job, run_batch, timed_out
 
@@ -127,17 +128,21 @@ def _run_on_worker(pickled_job: bytes, files: bytes, version: str, seconds: floa
     # A hung decoder cannot be stopped, but on a thread of its own it can be left behind.
     outcomes: Future[list[Any]] = Future()
 
+    has_progressed = threading.Event()
+
     def run() -> None:
+        on_keep_alive(has_progressed.set)
         try:
             outcomes.set_result(run_batch(read, [path for path, _ in sizes]))
         except Exception as error:
             outcomes.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    try:
-        return pickle.dumps(outcomes.result(seconds))
-    except TimeoutError:
-        raise timed_out(seconds) from None
+    while not wait([outcomes], seconds).done:
+        if not has_progressed.is_set():
+            raise timed_out(seconds)
+        has_progressed.clear()
+    return pickle.dumps(outcomes.result())
 
 
 @functools.lru_cache(maxsize=1)

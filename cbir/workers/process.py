@@ -14,14 +14,16 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
 from cbir.core.errors import CbirError
+from cbir.core.progress import on_keep_alive
 from cbir.workers.executor import BatchLostError, timed_out
 from cbir.workers.threads import one_thread
 
 _SECONDS_A_PARENT_CHECK = 0.1
+_SECONDS_A_SIGN_OF_LIFE, _STILL_WORKING = 0.2, None
 _KILLED = -9  # the exit code after SIGKILL, which is what the kernel sends when memory runs out
 # It leaves the caller's script alone, which therefore needs no `__main__` guard.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from cbir.workers.process import serve_pipes; serve_pipes()"
@@ -61,24 +63,24 @@ class WorkerProcess:
         return cls(process, calls[1], replies[0])
 
     def call(self, function: Callable[[], Any], seconds: float) -> Any:
-        """Raises what the function raised, or BatchLostError if the process died or took too long."""
-        deadline = threading.Timer(seconds, self.kill)
-        deadline.daemon = True
-        started = time.monotonic()
-        deadline.start()
+        """Raises what the function raised, or BatchLostError if the process died or was silent for too long."""
+        heard_at = time.monotonic()
         try:
-            pickle.dump(function, self._calls)
-            self._calls.flush()
-            result, error, messages = pickle.load(self._replies)
+            with self._deadline(seconds):
+                pickle.dump(function, self._calls)
+                self._calls.flush()
+                reply = pickle.load(self._replies)
+            while reply is _STILL_WORKING:
+                heard_at = time.monotonic()
+                with self._deadline(seconds):
+                    reply = pickle.load(self._replies)
         except (EOFError, OSError, pickle.UnpicklingError):
-            if time.monotonic() >= started + seconds:
+            if time.monotonic() >= heard_at + seconds:
                 raise timed_out(seconds) from None
             if self._wait() == _KILLED:
                 raise BatchLostError("its worker was killed, perhaps for lack of memory", blameless=True) from None
             raise BatchLostError("it crashed its decoder") from None
-        finally:
-            deadline.cancel()
-            deadline.join()
+        result, error, messages = reply
         for level, message in messages:
             log.log(level, message)
         if error:
@@ -97,6 +99,17 @@ class WorkerProcess:
         for pipe in (self._calls, self._replies):
             with contextlib.suppress(OSError):  # a call that was never read
                 pipe.close()
+
+    @contextlib.contextmanager
+    def _deadline(self, seconds: float) -> Iterator[None]:
+        timer = threading.Timer(seconds, self.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     def _wait(self) -> int:
         if not self.is_forked:
@@ -118,9 +131,19 @@ def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata is no concern of a search
     logged: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     log.handlers, log.propagate = [logging.handlers.QueueHandler(logged)], False
+    spoke_at = 0.0
+
+    def report_life() -> None:
+        nonlocal spoke_at
+        if time.monotonic() > spoke_at + _SECONDS_A_SIGN_OF_LIFE:
+            pickle.dump(_STILL_WORKING, replies)
+            replies.flush()
+            spoke_at = time.monotonic()
+
+    on_keep_alive(report_life)
     with one_thread(), contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            function = pickle.load(calls)
+            function, spoke_at = pickle.load(calls), time.monotonic()
             try:
                 reply: tuple[Any, Exception | None] = function(), None
             except Exception as error:

@@ -1,4 +1,6 @@
-"""A checked state, named global descriptors, anchored exclusions, change times, folders, and the compact form."""
+"""A checked state, named global descriptors, anchored exclusions, change times, folders, the compact form,
+dates, pages and items.
+"""
 
 import json
 import zlib
@@ -14,6 +16,7 @@ def upgrade() -> None:
     # A change time of 0 matches no file's, so the next scan notes the real ones.
     op.add_column("skipped", Column("changed", Integer, nullable=False, server_default="0"))
     _split_paths()
+    _add_places_and_items()
     op.create_table(
         "blocks",
         Column("number", Integer, primary_key=True, autoincrement=False),
@@ -53,11 +56,13 @@ def _split_paths() -> None:
     op.create_table(
         "pictures",
         Column("id", Integer, primary_key=True),
-        Column("folder_id", Integer, nullable=False),
-        Column("name", LargeBinary, nullable=False),
+        Column("folder_id", Integer),
+        Column("name", LargeBinary),
         *(Column(name, Integer, nullable=False) for name in ("bytes", "modified", "changed")),
         Column("digest", LargeBinary, nullable=False),
         *(Column(name, Integer, nullable=False) for name in ("width", "height", "feature_count")),
+        Column("taken", Integer),
+        Column("to_do", Integer, nullable=False, server_default="0"),
         UniqueConstraint("folder_id", "name"),
         sqlite_autoincrement=True,
     )
@@ -67,11 +72,35 @@ def _split_paths() -> None:
     rows = []
     for path, *rest in old:
         cut = max(path.rfind(b"/"), path.rfind(b"\\")) + 1
-        rows.append((numbers.setdefault(path[:cut], len(numbers) + 1), path[cut:], *rest))
+        # The next scan learns each file's date, and reads a TIFF again for its further pages.
+        to_do = 2 if path.lower().endswith((b".tif", b".tiff")) else 1
+        rows.append((numbers.setdefault(path[:cut], len(numbers) + 1), path[cut:], *rest, to_do))
     if rows:
         op.bulk_insert(folders, [{"id": number, "path": path} for path, number in numbers.items()])
-        columns = f"folder_id, name, id, {kept}, changed"
-        connection.exec_driver_sql(f"INSERT INTO pictures ({columns}) VALUES ({'?, ' * 9}0)", rows)
+        columns = f"folder_id, name, id, {kept}, to_do, changed"
+        connection.exec_driver_sql(f"INSERT INTO pictures ({columns}) VALUES ({'?, ' * 10}0)", rows)
+
+
+def _add_places_and_items() -> None:
+    op.create_table(
+        "places",
+        Column("picture_id", Integer, primary_key=True, autoincrement=False),
+        Column("head_id", Integer, nullable=False, index=True),
+        *(Column(name, Integer) for name in ("page", "milliseconds", "whole_id", "x1", "y1", "x2", "y2")),
+    )
+    op.create_table(
+        "items",
+        Column("picture_id", Integer, primary_key=True, autoincrement=False),
+        Column("checksum", Integer, nullable=False),
+        Column("metadata", Text),
+        Column("thumbnail", LargeBinary),
+    )
+    op.create_table(
+        "facts",
+        Column("hash", Integer, primary_key=True),
+        Column("picture_id", Integer, primary_key=True),
+        sqlite_with_rowid=False,
+    )
 
 
 def _converted(old: dict) -> dict:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import cbir
 from cbir.media.files import Stat
-from cbir.store.catalogue import Edits
+from cbir.store.edits import Edits
 from cbir.store.rows import NewPicture
 from cbir.tuning.stand_ins import stand_ins
 from scripts.common import DATA, cpu_time, least, pictures, print_markdown, run_cbir, unit_b

@@ -1,5 +1,6 @@
 """How well tuning keeps its word, on the UKBench subset. It also draws the plot of docs/tuning.md."""
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -34,11 +35,11 @@ def described(plan):
 
 
 def budgets(index, scratch):
-    rows, quick = [], 0.6 * index.tuner.check(budget=cbir.Budget()).query_ms
+    rows, quick = [], 0.75 * index.tuner.check(budget=cbir.Budget()).query_ms
     for title, budget in (
         ("6 MB", cbir.Budget.of(max_storage="6MB")),
         ("1 MB", cbir.Budget.of(max_storage="1MB")),
-        ("60% of the query time", cbir.Budget(max_query_ms=quick)),
+        ("75% of the query time", cbir.Budget(max_query_ms=quick)),
     ):
         plan = index.tuner.plan(budget)
         copy, score = tuned(index, plan, scratch)
@@ -54,7 +55,7 @@ def fits(trial, budget):
     return trial.bytes <= (budget.max_storage or trial.bytes) and trial.query_ms <= (budget.max_query_ms or 1e9)
 
 
-def growth(scratch):
+def growth(_, scratch):
     """Plan from a tenth of a collection, then index all of it with those settings."""
     paths = pictures("ukbench") + pictures("holidays") + pictures("pascal01") + pictures("scenes8")[:2225]
     index = cbir.Index.create(scratch / "growing")
@@ -68,20 +69,29 @@ def growth(scratch):
     print(f"Planned from {len(paths) // 10} pictures for {len(paths):,} in 20 MB ({described(plan)}): {errors}")
 
 
+def sweep(index, scratch):
+    started = cpu_seconds()
+    cbir.Index.create(scratch / "again").add(DATA / "ukbench/images")
+    indexing, started = cpu_seconds() - started, cpu_seconds()
+    index.tuner.sweep()
+    print(f"A default sweep costs {(cpu_seconds() - started) / indexing:.1f} times indexing\n")
+    labelled = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000), curves=True)
+    print_markdown(sweep_report.table(labelled).headers, sweep_report.table(labelled).rows)
+    (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_report.plot(labelled))
+
+
 def main():
+    parts = {part.__name__: part for part in (sweep, budgets, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        cbir.Index.create(scratch / "warm-up").add(pictures("ukbench")[0])
-        index, started = cbir.Index.create(scratch / "index"), cpu_seconds()
+        chosen, index = (
+            [parts[name] for name in parser.parse_args().parts or parts],
+            cbir.Index.create(Path(folder, "i")),
+        )
         index.add(DATA / "ukbench/images")
-        indexing, started = cpu_seconds() - started, cpu_seconds()
-        index.tuner.sweep()
-        print(f"A default sweep costs {(cpu_seconds() - started) / indexing:.1f} times indexing\n")
-        sweep = index.tuner.sweep(evidence=cbir.Evidence(GROUPS, queries=1000), curves=True)
-        print_markdown(sweep_report.table(sweep).headers, sweep_report.table(sweep).rows)
-        (CHECKOUT / "docs/images/sweep.png").write_bytes(sweep_report.plot(sweep))
-        budgets(index, scratch)
-        growth(scratch)
+        for part in chosen:
+            part(index, Path(folder))
 
 
 if __name__ == "__main__":

@@ -224,7 +224,7 @@ def test_a_broken_file_is_tried_again_once_it_changes_or_on_request(index, root,
     ("fault", "reason", "retried"), [("crash", "crashed", 0), ("hang", "did not finish", 0), ("read", "output", 1)]
 )
 def test_a_file_that_breaks_its_worker_costs_only_itself(index, root, monkeypatch, fault, reason, retried):
-    read_file = ingest.read_file
+    read_file = ingest.read_file_parts
 
     def faulty(recipe, path):
         if path.endswith("13.jpg"):
@@ -236,7 +236,7 @@ def test_a_file_that_breaks_its_worker_costs_only_itself(index, root, monkeypatc
 
     paint(root, range(10, 20))
     with monkeypatch.context() as patch:
-        patch.setattr(ingest, "read_file", faulty)
+        patch.setattr(ingest, "read_file_parts", faulty)
         patch.setattr(executor, "SECONDS_A_BATCH", 2 if fault == "hang" else 60)
         report = index.add(workers=1)
     assert (report.added, names(report.skipped)) == (9, ["13.jpg"])

@@ -11,7 +11,8 @@ import tifffile
 from PIL import Image, ImageFilter, PngImagePlugin
 
 from cbir.core.errors import PictureError
-from cbir.media.images import load_picture, open_frames
+from cbir.media.images import load_picture
+from cbir.media.sources import open_frames
 from tests.support import painting, run_script
 
 SCENE = painting(3, (160, 120)).filter(ImageFilter.GaussianBlur(1))

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from cbir.core.errors import UsageError
+from cbir.media.thumbnails import encode
 from cbir.report.html import Card, Cards, Note, Plot, Table, write_page
-from cbir.report.thumbnails import encode
 from tests.support import paint, painting
 from tests.support.pages import Page
 

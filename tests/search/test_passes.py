@@ -68,7 +68,7 @@ def test_confidence_falls_down_the_list_under_every_extractor(tmp_path, features
     index.add(paint(tmp_path / "photos", range(6)))
     sure = [result.confidence for result in index.query(painting(2))]
     assert sure == sorted(sure, reverse=True)
-    assert 1 > sure[0] > 0.5 > sure[1] >= 0
+    assert 1 > sure[0] > 0.9 > sure[1] >= 0
 
 
 def test_a_least_confidence_on_the_command_line(cli, tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 import cbir
 from cbir.describe.query import query_passes
 from cbir.search import lookup
+from cbir.store import snapshot as snapshot_module
 from cbir.store.snapshot import Snapshot
 from tests.support import DATA, names, needs_shared_data, paint, painting
 from tests.support.copies import COPIES, jpeg
@@ -140,7 +141,7 @@ def test_bof_is_the_tfidf_cosine(photos, photo_index):
 
 def search_in_two_steps(monkeypatch):
     """As in a large collection, where only part of a query is looked up."""
-    monkeypatch.setattr(lookup, "_LARGE_FEATURES", 0)
+    monkeypatch.setattr(snapshot_module, "LARGE_FEATURES", 0)
     rarest = lookup._rarest_words
     monkeypatch.setattr(
         lookup, "_rarest_words", lambda words, lengths, most: rarest(words, lengths, lengths.sum() // 4)
@@ -190,7 +191,7 @@ def crowd(tmp_path_factory):
 @pytest.mark.parametrize(("seed", "count"), [(1, 60), (2, 160)])
 def test_every_true_match_is_verified(crowd, monkeypatch, seed, count, is_mirrored, is_large):
     if is_large:
-        monkeypatch.setattr(lookup, "_LARGE_FEATURES", 30_000)
+        monkeypatch.setattr(snapshot_module, "LARGE_FEATURES", 30_000)
     query = ImageOps.mirror(painting(seed)) if is_mirrored else painting(seed)
     found = crowd.query(query, top=200, verified_only=True)
     assert (len(found), {result.mirrored for result in found}) == (count, {is_mirrored})

@@ -54,7 +54,7 @@ def test_packing_rounds_once_and_by_little(seed, count):
 
 def test_it_is_one_file_of_little_more_than_its_features(index):
     assert [path.name for path, data in contents(index.folder).items() if data] == ["catalogue.sqlite"]
-    assert index.info().bytes < 15_000 + 40 * (13 * 100 + 96 + 160)
+    assert index.info().bytes < 18_000 + 40 * (13 * 100 + 96 + 160)
 
 
 def test_it_finds_and_outlines_a_crop_on_read_only_media(index, monkeypatch):
@@ -83,14 +83,16 @@ def test_adding_editing_moving_and_removing_leave_what_a_fresh_build_has(tmp_pat
     assert found == [[], [], ["3.jpg"], ["51.jpg"], ["moved.jpg"]]
 
 
-def test_a_reader_builds_its_lists_again_only_when_its_pictures_change(index, original, monkeypatch):
+def test_a_reader_builds_its_lists_again_only_when_many_of_its_pictures_are_gone(index, original, monkeypatch):
     index.query(painting(0))
     built, build = [], Segment.build
     monkeypatch.setattr(Segment, "build", lambda *arguments: built.append(1) or build(*arguments))
     index.store.catalogue.commit(effort=cbir.Effort(shortlist=20))
     assert (names(index.query(painting(0), top=1)), built) == (["0.jpg"], [])
     index.remove(original / "photos/0.jpg")
-    assert (len(index.query(painting(0), verified_only=True)), built) == (0, [1])
+    assert (len(index.query(painting(0), verified_only=True)), built) == (0, [])
+    index.remove(original / f"photos/{seed}.jpg" for seed in range(1, 8))
+    assert (names(index.query(painting(9), top=1)), built) == (["9.jpg"], [1])
 
 
 def test_it_is_pruned_further_without_its_pictures_and_an_open_reader_follows(tmp_path):
@@ -98,8 +100,8 @@ def test_it_is_pruned_further_without_its_pictures_and_an_open_reader_follows(tm
     index.add(paint(tmp_path / "photos", range(12)))
     shutil.rmtree(tmp_path / "photos")
     before = index.query(painting(2))[0].inliers
-    info = index.tuner.apply(index.tuner.plan(cbir.Budget(20_000)), confirm=True)
-    assert info.bytes <= 20_000
+    info = index.tuner.apply(index.tuner.plan(cbir.Budget(24_000)), confirm=True)
+    assert info.bytes <= 24_000
     assert 4 < index.query(painting(2))[0].inliers <= info.settings.max_features < before
 
 

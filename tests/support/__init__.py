@@ -1,6 +1,7 @@
 """Pictures and helpers for the tests."""
 
 import errno
+import io
 import json
 import os
 import sqlite3
@@ -32,6 +33,11 @@ def painting(seed, size=(320, 240)):
         corners = random.uniform(0, size) + random.uniform(-radius, radius, (random.integers(3, 6), 2))
         cv2.fillPoly(canvas, [corners.astype(np.int32)], random.integers(0, 256, 3).tolist(), cv2.LINE_AA)
     return Image.fromarray(canvas)
+
+
+def jpeg(seed, size=(320, 240)):
+    painting(seed, size).save(stream := io.BytesIO(), "JPEG", quality=90)
+    return stream.getvalue()
 
 
 def paint(folder, seeds):

@@ -6,7 +6,8 @@ loaded yet, and is valid only until the next is asked for.
 
 import importlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import BinaryIO
 
 from PIL import Image
@@ -29,6 +30,19 @@ _HEADER_BYTES = 16
 
 
 def read_frames(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
+    for frame in _reader(stream, name).read(stream, name):
+        require_within_limit(*frame.size)
+        yield frame
+
+
+def read_pages(stream: BinaryIO, name: str) -> Iterator[Callable[[], Image.Image]] | None:
+    """A function that decodes each page, or None unless the format has pages."""
+    pages = getattr(_reader(stream, name), "pages", None)
+    return pages(stream, name) if pages else None
+
+
+def _reader(stream: BinaryIO, name: str) -> ModuleType:
+    stream.seek(0)
     header = stream.read(_HEADER_BYTES)
     stream.seek(0)
     if not header:
@@ -37,6 +51,4 @@ def read_frames(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
     reader = next((reader for start, reader in _READERS.items() if re.match(start, header, re.DOTALL)), fallback)
     if reader is None:
         raise not_a_picture(name)
-    for frame in importlib.import_module(f"{__name__}.{reader}").read(stream, name):
-        require_within_limit(*frame.size)
-        yield frame
+    return importlib.import_module(f"{__name__}.{reader}")

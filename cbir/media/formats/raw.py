@@ -31,6 +31,8 @@ def read(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
             require_within_limit(raw.sizes.width, raw.sizes.height)
             linear = rawpy.DemosaicAlgorithm.LINEAR  # the quickest, and as good as any once the picture is reduced
             image = Image.fromarray(raw.postprocess(use_camera_wb=True, demosaic_algorithm=linear))
+        if taken := getattr(getattr(raw, "other", None), "timestamp", None):  # a preview seldom has the date
+            image.info["taken"] = str(taken) if str(taken) > "1970-01-03" else None
     image.info["is_raw"] = True
     yield image
 

@@ -1,8 +1,9 @@
 """TIFF. Pillow reads the pages of up to 8 bits that it knows, and tifffile all the others."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -31,6 +32,12 @@ _CHANNELS = {
 
 
 def read(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
+    for decode in pages(stream, name):
+        yield decode()
+
+
+def pages(stream: BinaryIO, name: str) -> Iterator[Callable[[], Image.Image]]:
+    """A function for each page that decodes it, so that reaching one costs only the headers before it."""
     try:
         file = tifffile.TiffFile(stream)
         first = file.pages.first
@@ -41,16 +48,22 @@ def read(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
             raise not_a_picture(name) from None
         first = None
     if first is None or _is_camera_raw(first, name):
-        yield from raw.read(stream, name)
+        yield lambda: next(raw.read(stream, name))
         return
+    # Pillow walks the headers too, and remembers how far it got.
+    opened = functools.cache(lambda: open_as(TiffImageFile, stream, name))
+
+    def decode(page: Any, number: int) -> Image.Image:
+        return _by_pillow(page, number, opened) or _by_tifffile(page)
+
     has_whole_page = False
     page: Any
     for number, page in enumerate(file.pages):
         if not (page.subfiletype & (tifffile.FILETYPE.REDUCEDIMAGE | tifffile.FILETYPE.MASK)):
             has_whole_page = True
-            yield _by_pillow(page, number, stream, name) or _by_tifffile(page)
+            yield functools.partial(decode, page, number)
     if not has_whole_page:  # a thumbnail, which may have the picture below it
-        yield _by_tifffile(max([first, *(first.pages or ())], key=lambda page: page.size))
+        yield lambda: _by_tifffile(max([first, *(first.pages or ())], key=lambda page: page.size))
 
 
 def _is_camera_raw(first: Any, name: str) -> bool:
@@ -59,17 +72,18 @@ def _is_camera_raw(first: Any, name: str) -> bool:
     return first.is_dng or is_cameras_preview or suffix(name) in RAW_SUFFIXES
 
 
-def _by_pillow(page: Any, number: int, stream: BinaryIO, name: str) -> Image.Image | None:
+def _by_pillow(page: Any, number: int, opened: Any) -> Image.Image | None:
     require_within_limit(page.imagewidth, page.imagelength)
     is_allowed = page.imagewidth * page.imagelength <= (Image.MAX_IMAGE_PIXELS or float("inf"))
     is_shallow = np.max(page.bitspersample) <= 8 and page.sampleformat == tifffile.SAMPLEFORMAT.UINT
     is_interleaved = page.samplesperpixel == 1 or page.planarconfig == tifffile.PLANARCONFIG.CONTIG
     if is_allowed and is_shallow and is_interleaved:
         with contextlib.suppress(NotAPictureError, OSError, ValueError, SyntaxError, EOFError):
-            image = open_as(TiffImageFile, stream, name)
+            image = opened()
             image.seek(number)
             image.load()
             return image
+        opened.cache_clear()
     return None
 
 
@@ -84,6 +98,8 @@ def _by_tifffile(page: Any) -> Image.Image:
     if samples.shape[2] > channels and page.extrasamples[:1] and page.extrasamples[0] in _ALPHAS and channels < 4:
         image.putalpha(image_from_array(samples[:, :, channels]))
     image.info |= {"icc_profile": page.iccprofile, "is_deep": samples.itemsize > 1}
+    if isinstance(exif := page.tags.valueof("ExifTag"), dict):
+        image.info["taken"] = exif.get("DateTimeOriginal")
     image.getexif().update(
         {ExifTags.Base.Orientation: _orientation(page), ExifTags.Base.Make: page.tags.valueof("Make")}
     )

@@ -1,6 +1,6 @@
 // The server's API, and the two kinds of query picture behind one interface.
 
-import { fileName } from "./dom.js";
+import { pictureName } from "./dom.js";
 
 const PREVIEW_SIZE = 1000;
 
@@ -28,9 +28,9 @@ export const thumbnailUrl = (id) => `api/pictures/${id}/image`;
 export const previewUrl = (id) => `${thumbnailUrl(id)}?size=${PREVIEW_SIZE}`;
 
 export async function indexedPicture(id, signal) {
-  const { path, width, height } = await call(`pictures/${id}`, { signal });
+  const picture = await call(`pictures/${id}`, { signal });
   const ask = (what, options) => call(`pictures/${id}/${what}`, options);
-  return { name: fileName(path), width, height, image: previewUrl(id), ask };
+  return { name: pictureName(picture), width: picture.width, height: picture.height, image: previewUrl(id), ask };
 }
 
 export async function uploadedPicture(file, signal) {

@@ -1,7 +1,7 @@
 // Picture cards, for the collection and for results.
 
 import { thumbnailUrl } from "./api.js";
-import { fileName, html, svg } from "./dom.js";
+import { pictureName, html, svg } from "./dom.js";
 
 export function outline(region, width, height) {
   const clipPath = `polygon(${region.map(([x, y]) => `${x}px ${y}px`)}) view-box`;
@@ -9,8 +9,10 @@ export function outline(region, width, height) {
   return svg("svg", { class: "outline", viewBox: `0 0 ${width} ${height}` }, svg("svg", { width, height }, ...shapes));
 }
 
-export function card({ id, path, width, height, region }, ...facts) {
-  const name = fileName(path);
+export function card(picture, ...facts) {
+  const { id, path, key, width, height, region } = picture;
+  const name = pictureName(picture);
+  const absence = path === null ? "No thumbnail" : "Offline or changed";
   const frame = html(
     "a",
     { class: "frame", href: `#picture=${id}`, "aria-label": `Search from ${name}` },
@@ -19,7 +21,7 @@ export function card({ id, path, width, height, region }, ...facts) {
       src: thumbnailUrl(id),
       alt: "",
       draggable: false,
-      onerror: () => frame.replaceChildren(html("span", { class: "placeholder" }, "Offline or changed")),
+      onerror: () => frame.replaceChildren(html("span", { class: "placeholder" }, absence)),
     }),
     region && outline(region, width, height),
   );
@@ -29,7 +31,7 @@ export function card({ id, path, width, height, region }, ...facts) {
     html("span", { class: "name" }, name),
     facts.length && html("span", { class: "facts" }, ...facts),
   );
-  return html("figure", { class: "card", title: `${path}\n${width} × ${height}` }, frame, caption);
+  return html("figure", { class: "card", title: `${path ?? key}\n${width} × ${height}` }, frame, caption);
 }
 
 export const skeletons = (count) =>

@@ -17,7 +17,7 @@ export const html = (tag, attributes, ...children) => filled(document.createElem
 export const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const fileName = (path) => path.split(path.startsWith("/") ? "/" : "\\").pop();
+const fileName = (path) => path.split(path.startsWith("/") ? "/" : "\\").pop();
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -41,4 +41,12 @@ export function showError(error, retry) {
 
 export function clearError() {
   byId("error").hidden = true;
+}
+
+const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(seconds < 3600 ? 14 : 11, 19);
+
+/** An indexed picture's file name or key, with its page or its time. */
+export function pictureName({ path, key, page, time }) {
+  const place = time !== null ? ` at ${clock(time)}` : page !== null ? `, page ${page}` : "";
+  return (path === null ? key : fileName(path)) + place;
 }

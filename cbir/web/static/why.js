@@ -2,7 +2,7 @@
 
 import { previewUrl } from "./api.js";
 import { outline } from "./cards.js";
-import { byId, counted, fileName, svg } from "./dom.js";
+import { byId, counted, pictureName, svg } from "./dom.js";
 
 const MOST_LINES = 40; // more would hide the pictures
 const SIDE = 600;
@@ -32,9 +32,9 @@ export function showWhy(query, box, result) {
     svg("g", { class: "pairs" }, ...pairs),
   );
   byId("why-text").textContent =
-    `${counted(matches.length, "feature")} of ${query.name} reappear in ${fileName(result.path)}, all in the same ` +
+    `${counted(matches.length, "feature")} of ${query.name} reappear in ${pictureName(result)}, all in the same ` +
     `arrangement${result.mirrored ? ", mirrored" : ""}. Dots of one colour correspond${step > 1 ? "; lines join some of them" : ""}.`;
-  byId("why-path").textContent = `${result.path} · ${result.width} × ${result.height}`;
+  byId("why-path").textContent = `${result.path ?? result.key} · ${result.width} × ${result.height}`;
   dialog.showModal();
 }
 

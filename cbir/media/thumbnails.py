@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from cbir.media.images import Source, load_picture
+from cbir.media.images import load_picture
+from cbir.media.sources import Source
 
 THUMBNAIL_SIZE = 320  # no more than phones embed in a HEIC, which is then not decoded in full
 """Sharp on a dense screen, and under an eighth of a 12-megapixel photo, which is a JPEG's cheapest decode."""
