@@ -97,6 +97,10 @@ class Settings:
     def without_model(self) -> "Settings":
         return self.with_model_of(Settings(model=NO_MODEL))
 
+    def for_tiles(self) -> "Settings":
+        """A tile keeps twice as many features, or the text around a small emblem would leave it too few."""
+        return replace(self, max_features=2 * self.max_features)
+
     def embeds_as(self, other: "Settings") -> bool:
         """Whether both give a picture the same embedding, before the compact form rounds it."""
         return self.model == other.model and (self.patches == other.patches or not self.has_model)

@@ -8,7 +8,8 @@ from cbir.core.errors import NonImageError
 from cbir.core.places import Item, Place
 from cbir.core.progress import keep_alive
 from cbir.core.records import EMBEDDING, Record
-from cbir.describe.extraction import extract, with_embedding
+from cbir.core.settings import Settings
+from cbir.describe.extraction import extract, pruned, with_embedding
 from cbir.describe.recipe import Recipe
 from cbir.media.files import file_digest
 from cbir.media.images import Picture, with_tiles
@@ -44,10 +45,19 @@ def read_parts(recipe: Recipe, key: str | Item, source: Source) -> NewPicture:
 def _tile(tile: Picture, place: Place, whole: Record, recipe: Recipe) -> Part:
     """A tile is found only by its features, so its embedding is left blank."""
     left, top, right, bottom = map(int, tile.box)
-    record = extract(replace(tile, size=(right - left, bottom - top)), recipe.without_model())
+    local = replace(recipe, settings=recipe.settings.without_model().for_tiles())
+    record = extract(replace(tile, size=(right - left, bottom - top)), local)
     if EMBEDDING in whole.descriptors:
         record = with_embedding(record, np.zeros_like(whole.descriptors[EMBEDDING]))
     return Part(place._replace(tile=(left, top, right, bottom)), record)
+
+
+def pruned_parts(picture: NewPicture, settings: Settings) -> NewPicture:
+    """What stricter settings than its own would have stored."""
+    if not picture.others:
+        return picture._replace(record=pruned(picture.record, settings))
+    for_tiles = settings.for_tiles()
+    return picture.with_records(lambda part: pruned(part.record, for_tiles if part.place.tile else settings))
 
 
 def read_date(path: str) -> int | None:

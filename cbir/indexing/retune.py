@@ -12,9 +12,9 @@ from cbir.core.progress import tracked
 from cbir.core.scratch import scratch_folder
 from cbir.core.settings import Settings
 from cbir.core.types import Confirm
-from cbir.describe.extraction import pruned
 from cbir.indexing.former_ids import FormerIds
 from cbir.indexing.ingest import read_files
+from cbir.indexing.reading import pruned_parts
 from cbir.indexing.update import require_no_items
 from cbir.indexing.writer import Writer
 from cbir.store.edits import Edits
@@ -109,9 +109,7 @@ def _fill(target: Store, pictures: Iterable[NewPicture]) -> None:
 
 
 def _pruned(source: Store, settings: Settings, reader: BatchReader) -> Iterator[NewPicture]:
-    return _changed(
-        source, lambda picture: picture.with_records(lambda part: pruned(part.record, settings)), "Pruning", reader
-    )
+    return _changed(source, lambda picture: pruned_parts(picture, settings), "Pruning", reader)
 
 
 def _changed(

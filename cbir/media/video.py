@@ -72,10 +72,12 @@ class _Reader:
     def frame_at(self, time: float) -> Frame:
         import av
 
+        # The first frame is always decoded: it tells the decoder which encoder's faults to allow for.
+        if (first := next(self._moments(), None)) and first.end > time:
+            return first.frame()
         for back in (*_STEPS_BACK, time):
-            if time:
-                with contextlib.suppress(av.FFmpegError):  # it then reads on from where it is
-                    self._container.seek(round((self._origin + max(time - back, 0)) * 1e6))
+            with contextlib.suppress(av.FFmpegError):  # it then reads on from where it is
+                self._container.seek(round((self._origin + max(time - back, 0)) * 1e6))
             moments = self._moments(from_key_frame=back < time)
             shown = next((moment for moment in moments if moment.end > time), None)
             if shown and (shown.start <= time or back >= time):

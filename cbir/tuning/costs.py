@@ -15,8 +15,9 @@ import numpy as np
 
 from cbir.core.records import Record
 from cbir.core.settings import Effort, Settings
-from cbir.describe.extraction import pruned, read_file
+from cbir.describe.extraction import read_file
 from cbir.describe.recipe import Recipe
+from cbir.indexing.reading import pruned_parts
 from cbir.indexing.writer import Writer
 from cbir.search.searcher import Searcher
 from cbir.store.folder import Store
@@ -54,7 +55,7 @@ class Storage:
     def _size(self, settings: Settings) -> tuple[int, int]:
         """The features and the bytes."""
         if settings.keeps_subset_of(self._stored):
-            sample = [each.with_records(lambda part: pruned(part.record, settings)) for each in self._stored_sample]
+            sample = [pruned_parts(each, settings) for each in self._stored_sample]
         else:
             fresh = zip(self._pool.paths, self._pool.records(settings), itertools.cycle(self._stored_sample))
             sample = [

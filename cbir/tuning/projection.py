@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from cbir.core.errors import PictureError
-from cbir.core.settings import Settings
-from cbir.describe.extraction import extract, pruned
+from cbir.describe.extraction import extract
 from cbir.describe.selection import survives
+from cbir.indexing.reading import pruned_parts
 from cbir.media.images import load_picture
 from cbir.store.rows import NewPicture
 from cbir.store.size_model import SizeModel
@@ -52,13 +52,9 @@ def _sizes(view: View, sample: Sequence[NewPicture], thresholds: Sequence[float]
     predicted = sorted({int(np.abs(features - level).argmin()) for level in levels}, key=features.__getitem__)
     pictures = int(view.snapshot.live.sum())
     with contextlib.closing(SizeModel(view.store)) as model:
-        known = [model.predict(_pruned(sample, cuts[i]), pictures, own) for i in predicted]
+        known = [model.predict([pruned_parts(each, cuts[i]) for each in sample], pictures, own) for i in predicted]
     sizes = np.interp(features, features[predicted], known)
     return [round(size) for size in sizes[1:] * view.store.size() / sizes[0]]
-
-
-def _pruned(sample: Sequence[NewPicture], settings: Settings) -> list[NewPicture]:
-    return [picture.with_records(lambda part: pruned(part.record, settings)) for picture in sample]
 
 
 def _spread(items: list[T], most: int) -> list[T]:

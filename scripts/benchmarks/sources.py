@@ -195,6 +195,16 @@ def decode(path):
         return [frame.time for frame in container.decode(video=0)]
 
 
+def screenshots(path, chance):
+    """At random moments, at most 854 px wide, each with its time."""
+    chosen = chance.choices(range(len(decode(path))), k=SCREENSHOTS)
+    with av.open(str(path)) as container:
+        for number, frame in enumerate(container.decode(video=0)):
+            if number in chosen:
+                (image := frame.to_image()).thumbnail((854, 854))
+                yield from [(frame.time, image)] * chosen.count(number)
+
+
 def video(scratch, files):
     paths, rows, chance = [own_film(scratch), *(path.resolve() for path in files)], [], random.Random(0)
     index = cbir.Index.create(scratch / "videos", cbir.Settings(videos=True))
@@ -203,11 +213,10 @@ def video(scratch, files):
     for path in paths:
         kept, length = [entry for entry in index.pictures() if entry.path == str(path)], np.ptp(decode(path))
         found = near = 0
-        for moment in (chance.uniform(0, length) for _ in range(SCREENSHOTS)):
-            image = Image.fromarray(load_picture(Excerpt(str(path), time=moment), 854).pixels)
+        for moment, image in screenshots(path, chance):
             best = index.query(as_jpeg(image, 50), top=1)[0]
             found += best.path == str(path)
-            near += best.path == str(path) and (best.time + 0.001) // SHOT_SECONDS == moment // SHOT_SECONDS
+            near += best.path == str(path) and (best.time + 0.001) // SHOT_SECONDS == (moment + 0.001) // SHOT_SECONDS
         frames = [load_picture(entry.source) for entry in kept[:20]]
         extraction = len(kept) * cpu_time(lambda picture: extract(picture, recipe), frames)
         ours, bare = (cpu_time(job, [path]) for job in (lambda p: read_parts(recipe, "", p), decode))
@@ -246,7 +255,7 @@ def detail(scratch, files):
 
 
 def emblems(scratch, files):
-    """The phone set's references, 20 mm long, on pages of text that are then skewed, blurred and recompressed as by a scanner."""
+    """The phone set's references, 20 mm long, on pages of text that are then skewed, blurred and recompressed."""
     chance, queries, pages = random.Random(0), [], []
     excerpts = [Excerpt(str(path), page) for path in files for page in range(10, 22)]
     for number, (excerpt, path) in enumerate(zip(excerpts, pictures("phone/images")[::-2], strict=False), start=1):

@@ -97,7 +97,7 @@ def test_a_turned_video_comes_upright_and_a_screen_recording_keeps_its_last_chan
     index.add(root, videos=True)
     best = index.query(painting(0))[0]
     assert (best.width, best.height, shows(best, painting(0))) == (320, 240, True)
-    assert [entry.time for entry in index.pictures() if "screen" in entry.path] == [0, 2.1, 30]
+    assert [entry.time for entry in index.pictures() if "screen" in entry.path] == [0, 2, 2.1, 30]
 
 
 @pytest.mark.parametrize("name", ["a.gif", "a.webp", "a.png"])
