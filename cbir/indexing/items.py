@@ -26,7 +26,6 @@ from cbir.indexing.update import Report, note_outgrown
 from cbir.media.files import Stat, failures_named, stream_digest
 from cbir.media.sources import Source, checked_array
 from cbir.media.thumbnails import thumbnail
-from cbir.store import keys
 from cbir.store.edits import Edits
 from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe, save_recipe
@@ -121,8 +120,7 @@ class ItemWriter:
             if store.catalogue.encoding() is None:
                 with store.locked(seconds=SECONDS_TO_WAIT):
                     self._start()
-            with store.database.reading():
-                encoding, recipe = store.catalogue.encoding(), load_recipe(store)
+            encoding, recipe = store.catalogue.encoding(), load_recipe(store)
             assert recipe
             loaded = self._loaded = encoding, recipe
         return loaded
@@ -139,16 +137,14 @@ class ItemWriter:
         save_recipe(self._store, learn_recipe(state.settings, [], BatchReader()))
 
     def _is_current(self, encoding: Encoding | None, recipe: Recipe) -> bool:
-        with self._store.database.reading():
-            return (self._store.catalogue.encoding(), self._store.catalogue.settings()) == (encoding, recipe.settings)
+        return (self._store.catalogue.encoding(), self._store.catalogue.settings()) == (encoding, recipe.settings)
 
     def _commit(self, pictures: list[NewPicture], encoding: Encoding | None, recipe: Recipe) -> int:
-        """Returns how many of them replaced another."""
-        with self._store.database.writing() as connection:
-            if not self._is_current(encoding, recipe):
-                raise IndexBusyError("the index was given other settings while the picture was read: put it again")
-            replaced = len(keys.ids_of(connection, [picture.key for picture in pictures]))
-            self._store.catalogue.commit(Edits(added=pictures))
+        """Returns how many of them replaced another. It needs the writer's lock."""
+        if not self._is_current(encoding, recipe):
+            raise IndexBusyError("the index was given other settings while the picture was read: put it again")
+        replaced = len(self._store.catalogue.ids_of(picture.key for picture in pictures))
+        self._store.catalogue.commit(Edits(added=pictures))
         return replaced
 
 

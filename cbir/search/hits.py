@@ -23,10 +23,9 @@ class Hit(NamedTuple):
 def results_of(hits: Sequence[Hit], view: View, box: Box) -> list[Result]:
     """Less those that have been removed since the view was taken. `box` is the part of the query that was used."""
     catalogue, ids = view.store.catalogue, [int(view.snapshot.ids[hit.slot]) for hit in hits]
-    with view.store.database.reading():
-        tiles = catalogue.tiles(ids) if view.layout else {}
-        wholes = [tiles[id_][0] if id_ in tiles else id_ for id_ in ids]
-        entries = catalogue.entries_by_id(wholes)
+    tiles = catalogue.tiles(ids) if view.layout else {}
+    wholes = [tiles[id_][0] if id_ in tiles else id_ for id_ in ids]
+    entries = catalogue.entries_by_id(wholes)
     return [
         _result(hit, entries[whole], tiles[id_][1].tile if id_ in tiles else None, box, view.state.scope)
         for hit, id_, whole in zip(hits, ids, wholes, strict=True)

@@ -32,7 +32,6 @@ from cbir.search.hits import Hit, results_of
 from cbir.search.ranking import Ranker
 from cbir.search.results import Answer, Result
 from cbir.search.words import rank_by_words
-from cbir.store import keys
 from cbir.store.folder import Store
 from cbir.store.view import View, ViewCache
 from cbir.workers.batch import BatchReader
@@ -173,13 +172,11 @@ def _rank(
 
 def _own_slots(source: Source, view: View) -> np.ndarray:
     """Those of the query's own file or, where only its bytes are known, of whatever has those very bytes."""
-    with view.store.database.reading() as connection:
-        if isinstance(source, bytes):
-            return view.slots_of(keys.ids_with_digest(connection, stream_digest(io.BytesIO(source))))
-        if not isinstance(source, str | os.PathLike | Excerpt):
-            return view.slots_of([])
-        name = source_name(source)
-        return view.slots_of(keys.ids_of(connection, {name, os.path.realpath(name)}))
+    catalogue = view.store.catalogue
+    if isinstance(source, bytes):
+        return view.slots_of(catalogue.ids_with_digest(stream_digest(io.BytesIO(source))))
+    names = [source_name(source)] if isinstance(source, str | os.PathLike | Excerpt) else []
+    return view.slots_of(catalogue.ids_of({*names, *map(os.path.realpath, names)}))
 
 
 def _detail_hint(picture: Picture, view: View) -> str | None:

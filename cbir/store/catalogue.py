@@ -135,8 +135,17 @@ class Catalogue:
             return list(map(rows.read_entry, connection.execute(statement).all()))
 
     def item(self, key: str) -> Entry | None:
+        with self._reading():
+            return next(iter(self.entries_by_id(self.ids_of([Item(key)])).values()), None)
+
+    def ids_of(self, wanted: Iterable[str | Item]) -> list[int]:
+        """The heads of those of these files and items that are indexed."""
         with self._reading() as connection:
-            return next(iter(self.entries_by_id(keys.ids_of(connection, [Item(key)])).values()), None)
+            return keys.ids_of(connection, wanted)
+
+    def ids_with_digest(self, digest: bytes) -> list[int]:
+        with self._reading() as connection:
+            return list(connection.scalars(select(pictures.c.id).filter_by(digest=digest)))
 
     def thumbnail(self, id_: int) -> bytes | None:
         """That of an item's first picture, if one was kept."""

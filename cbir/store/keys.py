@@ -35,10 +35,6 @@ def ids_of(connection: Connection, keys: Iterable[str | Item]) -> list[int]:
     return [row.id for path, folder in known for row in in_parts(connection, _IDS, names[path], folder=folder)]
 
 
-def ids_with_digest(connection: Connection, digest: bytes) -> list[int]:
-    return list(connection.scalars(select(pictures.c.id).filter_by(digest=digest)))
-
-
 def folders_of(connection: Connection, ids: Sequence[int]) -> list[int]:
     return [row.folder_id for row in in_parts(connection, _FOLDERS_OF, ids)]
 

@@ -4,13 +4,18 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 import typer
+from fastapi.testclient import TestClient
 from PIL import Image
 
 import cbir
 from cbir.cli import app
+from cbir.media.images import load_picture
+from cbir.media.thumbnails import encode
 from cbir.tuning import costs
+from cbir.tuning.distortions import second_shot
 from tests.support import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -90,6 +95,18 @@ def test_every_command_is_documented_and_has_an_example(name):
     assert {option for option in options if not re.search(f"`{option}[` ]", reference)} == set()
     assert {"--json", "--index"} <= options
     assert f"Example: cbir {' '.join(name)}" in command.epilog
+
+
+def test_the_book_cover_service_names_a_photographed_cover_and_no_other(home, photos):
+    exec("\n".join(blocks(CHECKOUT / "docs/items.md", "python")), names := {})
+
+    def identify(name, **parameters):
+        shot = second_shot(load_picture(photos / name).pixels, np.random.default_rng(1)).pixels
+        files = {"photo": encode(Image.fromarray(shot), "JPEG")}
+        return TestClient(names["app"]).post("/identify", files=files, params=parameters).json()
+
+    assert identify("astronaut.png") == {"key": "978-0-14-143958-7", "title": "Emma", "shop": "York"}
+    assert (identify("astronaut.png", shop="Leeds"), identify("coins.png")) == (None, None)
 
 
 def test_every_public_name_and_every_page_is_listed():
