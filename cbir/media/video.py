@@ -13,6 +13,7 @@ from cbir.core.dates import clock_seconds
 from cbir.core.errors import NonImageError, PictureUnavailableError, missing_extra
 from cbir.core.places import Place
 from cbir.core.progress import keep_alive
+from cbir.media.files import is_read_error
 from cbir.media.frame import Decoded, Frame
 from cbir.media.limits import require_within_limit
 from cbir.media.sampling import GLANCE_SIZE, Moment, sampled
@@ -34,7 +35,9 @@ def frames(stream: BinaryIO, name: str, at: float | None) -> Iterator[Frame]:
         raise PictureUnavailableError(name, missing_extra("video", "video")) from None
     try:
         container = av.open(stream, "r", container_options=_CONTAINERS)
-    except av.FFmpegError:
+    except (av.FFmpegError, OSError) as error:
+        if not isinstance(error, av.FFmpegError) and is_read_error(error):
+            raise
         if suffix(name) in (".ts", ".mts"):
             raise NonImageError(name, "it is no video") from None  # TypeScript has the same suffixes
         raise ValueError("not a video in a known format, or it is damaged or cut short") from None

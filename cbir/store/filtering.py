@@ -19,19 +19,30 @@ from cbir.store.schema import LEARN_DATE, facts, folders, pictures
 from cbir.store.statements import integers
 
 _VALUES_A_STATEMENT = 10_000
-_DATES_A_FILE_CAN_HAVE = datetime(1971, 1, 1), datetime(2200, 1, 1)
+_DATES_WITH_A_TIME_ZONE = datetime(1971, 1, 1), datetime(2200, 1, 1)
 
 
-def passing_heads(connection: Connection, wanted: Filter, roots: Sequence[str]) -> np.ndarray:
-    """Their ids, in any order."""
+def passing_heads(connection: Connection, wanted: Filter, roots: Sequence[str], dates: np.ndarray | None) -> np.ndarray:
+    """Their ids, in any order. `dates` are those of `read_dates`, if the filter has any."""
     found = [_with_any(connection, name, values) for name, values in wanted.where]
-    conditions = [or_(*(_within(connection, place, roots) for place in wanted.within))] if wanted.within else []
-    if wanted.after is not None or wanted.before is not None:
-        conditions.append(_dated(wanted))
-        _warn_of_unknown_dates(connection)
-    if conditions:
-        found.append(integers(connection, select(pictures.c.id).where(*conditions))[:, 0])
+    if wanted.within:
+        inside = or_(*(_within(connection, place, roots) for place in wanted.within))
+        found.append(integers(connection, select(pictures.c.id).where(inside))[:, 0])
+    if dates is not None:
+        found.append(_dated(dates, wanted))
     return functools.reduce(lambda some, others: some[np.isin(some, others)], found)
+
+
+def read_dates(connection: Connection) -> np.ndarray:
+    """A row for each head: its id, its date in seconds, and whether that is only its file's."""
+    # An upgraded index learns them all in one run, so its first picture tells.
+    if connection.scalar(select(pictures.c.to_do).order_by(pictures.c.id).limit(1)) == LEARN_DATE:
+        logging.getLogger("cbir").warning(
+            "The index has not yet read its pictures' dates, so the files' own are used: run %s.", command("cbir index")
+        )
+    seconds = func.coalesce(pictures.c.taken, pictures.c.modified // 10**9)
+    statement = select(pictures.c.id, seconds, pictures.c.taken.is_(None)).where(pictures.c.name.is_not(None))
+    return integers(connection, statement)
 
 
 def _with_any(connection: Connection, name: str, values: Sequence[str]) -> np.ndarray:
@@ -56,26 +67,16 @@ def _within(connection: Connection, place: str, roots: Sequence[str]) -> ColumnE
     raise UsageError(f"no indexed picture is in {place}: check the path against {command('cbir info')}")
 
 
-def _dated(wanted: Filter) -> ColumnElement[bool]:
-    """By the date taken or, where there is none, by the file's own."""
-    tests = []
-    if wanted.after is not None:
-        tests.append(func.coalesce(pictures.c.taken >= wanted.after, pictures.c.modified >= _nanoseconds(wanted.after)))
-    if wanted.before is not None:
-        tests.append(func.coalesce(pictures.c.taken < wanted.before, pictures.c.modified < _nanoseconds(wanted.before)))
-    return and_(*tests)
+def _dated(dates: np.ndarray, wanted: Filter) -> np.ndarray:
+    ids, seconds, is_files = dates.T
+    passes = np.ones(len(ids), bool)
+    for bound, compare in ((wanted.after, np.greater_equal), (wanted.before, np.less)):
+        if bound is not None:
+            passes &= compare(seconds, np.where(is_files, _timestamp(bound), bound))
+    return ids[passes]
 
 
-def _nanoseconds(clock_seconds: int) -> int:
+def _timestamp(clock_seconds: int) -> int:
     """When this machine's clock read so, as a file's date is counted."""
-    first, last = _DATES_A_FILE_CAN_HAVE
-    moment = min(clock_time(clock_seconds), last)
-    return 10**9 * (max(clock_seconds, -(2**33)) if moment < first else int(moment.timestamp()))
-
-
-def _warn_of_unknown_dates(connection: Connection) -> None:
-    # An upgraded index learns them all in one run, so its first picture tells.
-    if connection.scalar(select(pictures.c.to_do).order_by(pictures.c.id).limit(1)) == LEARN_DATE:
-        logging.getLogger("cbir").warning(
-            "The index has not yet read its pictures' dates, so the files' own are used: run %s.", command("cbir index")
-        )
+    moment, (first, last) = clock_time(clock_seconds), _DATES_WITH_A_TIME_ZONE
+    return int(moment.timestamp()) if first < moment < last else clock_seconds

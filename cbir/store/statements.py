@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Executable, Select, Table, bindparam, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Executable, GenerativeSelect, Table, bindparam, func, insert, select
 
 from cbir.store.schema import CorruptDataError
 
@@ -30,12 +30,10 @@ def put_rows(connection: Connection, table: Table, rows: list[dict[str, Any]]) -
         connection.execute(insert(table).prefix_with("OR REPLACE"), rows)
 
 
-def integers(connection: Connection, statement: Select[Any]) -> np.ndarray:
-    """The rows of a statement whose values are all whole numbers. As one text, they come ten times faster."""
-    columns = statement.subquery().c
-    text = func.printf(",".join(["%d"] * len(columns)), *columns) if len(columns) > 1 else columns[0]
+def integers(connection: Connection, statement: GenerativeSelect) -> np.ndarray:
+    """The rows of a statement of whole numbers. As a text for each column, they come ten times faster."""
+    texts = connection.execute(select(*map(func.group_concat, statement.subquery().c))).one()
     try:
-        numbers = np.fromstring(connection.scalar(select(func.group_concat(text))) or "", np.int64, sep=",")
+        return np.column_stack([np.fromstring(text or "", np.int64, sep=",") for text in texts])
     except ValueError:
         raise CorruptDataError("a value has the wrong type") from None
-    return numbers.reshape(-1, len(columns))

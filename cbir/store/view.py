@@ -10,7 +10,7 @@ import numpy as np
 from cbir.core.filters import Filter
 from cbir.core.records import Record
 from cbir.describe.recipe import Recipe
-from cbir.store.filtering import passing_heads
+from cbir.store.filtering import passing_heads, read_dates
 from cbir.store.folder import Store
 from cbir.store.layout import Layout, Places
 from cbir.store.recipes import require_recipe
@@ -50,9 +50,15 @@ class View:
         """Whether each slot is a part of one of these files or items."""
         return np.isin(self.layout.head if self.layout else self.snapshot.ids, heads)
 
-    def _passing(self, wanted: Filter) -> Snapshot:
+    @functools.cached_property
+    def _dates(self) -> np.ndarray:
         with self.store.database.reading() as connection:
-            chosen = self.slots_of(passing_heads(connection, wanted, sorted(self.state.scope.roots)))
+            return read_dates(connection)
+
+    def _passing(self, wanted: Filter) -> Snapshot:
+        dates = None if wanted.after is None and wanted.before is None else self._dates
+        with self.store.database.reading() as connection:
+            chosen = self.slots_of(passing_heads(connection, wanted, sorted(self.state.scope.roots), dates))
         snapshot = self.snapshot.only(chosen)
         if not snapshot.is_large or np.count_nonzero(snapshot.live) > _FEW_PICTURES:
             return snapshot

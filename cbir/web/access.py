@@ -19,7 +19,7 @@ from cbir.core.errors import UsageError
 MAX_UPLOAD_BYTES = 200_000_000
 
 _HEALTH = "/api/health"
-_FORM_BYTES = 1_000_000  # what a form may add around its file
+_FORM_BYTES = 10_000  # what a form may add around its file
 _TOO_LARGE = f"the upload is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB: scale the picture down first"
 _HEADERS = {
     "cross-origin-resource-policy": "same-origin",  # or another site could show the pictures in an <img>

@@ -113,12 +113,24 @@ def test_an_indexed_animation_gains_its_frames_and_keeps_its_id(index, root, nam
     assert (index.add(videos=False).updated, len(index), index.check()) == (1, 2, 0)
 
 
+def test_a_model_that_is_added_later_embeds_each_page_and_frame(index, root, tmp_path, dinov2):
+    for name in ("scan.tif", "book.pdf"):
+        save_pages(root / name, [painting(0), painting(1)])
+    save_video(root / "film.mp4", shots(2, 3))
+    fresh = cbir.Index.create(tmp_path / "fresh", cbir.Settings(model=dinov2, pdfs=True, videos=True))
+    fresh.add(root)
+    index.add(root, pdfs=True, videos=True)
+    assert index.add(model=dinov2).embedded == 6
+    assert index.embeddings()[1].tolist() == fresh.embeddings()[1].tolist()
+
+
 def test_damaged_encrypted_and_endless_files_are_skipped_with_the_reason(index, root, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 256, (60, 120, 160, 3), np.uint8)
     whole = save_video(root / "cut.mp4", noise, options={"movflags": "faststart"}).read_bytes()
     (root / "cut.mp4").write_bytes(whole[: len(whole) // 3])
     (root / "headless.mov").write_bytes(whole[5000:])
     (root / "list.mp4").write_text(f"ffconcat version 1.0\nfile {save_video(root / 'good.mp4', shots(0)).name}\n")
+    (root / "empty.mov").touch()
     (root / "code.ts").write_text("export const a = 1;")
     plain = save_pages(root / "locked.pdf", [painting(0)]).read_bytes()
     lock = b"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O (%s) /U (%s) >> /Root" % (b"o" * 32, b"u" * 32)
@@ -128,6 +140,7 @@ def test_damaged_encrypted_and_endless_files_are_skipped_with_the_reason(index, 
     assert {os.path.basename(skipped.path): skipped.reason[:15] for skipped in report.skipped} == {
         "cut.mp4": "it is cut short",
         "cut.pdf": "not a PDF, or i",
+        "empty.mov": "not a video in ",
         "headless.mov": "not a video in ",
         "list.mp4": "not a video in ",
         "locked.pdf": "it is encrypted",

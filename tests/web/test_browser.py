@@ -203,7 +203,7 @@ def test_a_phone_needs_no_sideways_scrolling_in_light_or_dark(page):
 
 def test_the_openapi_page_works_offline(page):
     page.get_by_role("link", name="API").click()
-    expect(page.locator("[data-path='/api/query']")).to_be_visible()
+    expect(page.locator("[data-path='/api/query']").first).to_be_visible()
 
 
 def test_an_empty_index_behind_a_token_fills_while_it_is_served(page, tmp_path):

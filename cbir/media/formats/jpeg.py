@@ -49,7 +49,7 @@ class _Unlimited(JpegImagePlugin.JpegImageFile):
             data, size = _as_one_pixel(stream.read())
             self.fp = io.BytesIO(data)
             super()._open()
-            self.fp, self._size, self.tile = stream, size, [self.tile[0]._replace(extents=(0, 0, *size))]
+            self.fp, self._size = stream, size
 
 
 class _Jpeg(_Unlimited):
