@@ -131,7 +131,7 @@ def kills(scratch, _):
     """Two processes of two threads each write at once, and each is killed at a random moment, again and again."""
     index, chance, writers = cbir.Index.create(scratch / "killed"), random.Random(0), []
     for name in "ab":
-        turns = "".join(f"{turn} {chance.uniform(0.05, 0.5)}\n" for turn in range(KILLS // 2))
+        turns = "".join(f"{turn} {chance.uniform(0.3, 1)}\n" for turn in range(KILLS // 2))
         (scratch / f"{name}.in").write_text(turns)
         with open(scratch / f"{name}.in") as given, open(scratch / f"{name}.out", "w") as said:
             command = [sys.executable, "-c", _WRITER, index.folder, name]
