@@ -133,7 +133,11 @@ class Ranker:
             outcome = self._one_pass(replace(query, mirrored=None) if is_costly else query, top, shortlist, ranking)
             # In a large or a repetitive collection, a further pass is not mirrored, nor made once a copy is found.
             is_costly = outcome.matches.is_repetitive or not outcome.matches.is_complete
-            if self._other_views(query, outcome.fits) or (is_costly and verified_fits(outcome.fits)):
+            # Where a pattern has already used up the budget of hits, more features would only match more of it.
+            is_swamped = (
+                outcome.matches.is_repetitive and not outcome.matches.is_complete and not self.snapshot.is_large
+            )
+            if is_swamped or self._other_views(query, outcome.fits) or (is_costly and verified_fits(outcome.fits)):
                 break
         return outcome
 
