@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir.core.errors import NonImageError
 from cbir.core.places import Item, Place
 from cbir.core.progress import keep_alive
 from cbir.core.records import EMBEDDING, Record
@@ -15,21 +14,17 @@ from cbir.media.files import file_digest
 from cbir.media.images import Picture, with_tiles
 from cbir.media.limits import require_few_enough
 from cbir.media.sources import Source, open_frame, open_parts
-from cbir.media.suffixes import PDF_SUFFIXES, VIDEO_SUFFIXES, suffix
 from cbir.store.rows import NewPicture, Part
 
 
 def read_file_parts(recipe: Recipe, path: str) -> NewPicture:
     """All but its stat."""
-    settings = recipe.settings
-    if (suffix(path) in PDF_SUFFIXES and not settings.pdfs) or (suffix(path) in VIDEO_SUFFIXES and not settings.videos):
-        raise NonImageError(path, "the index does not read such files")
     return read_parts(recipe, path, path)._replace(digest=file_digest(path))
 
 
 def read_parts(recipe: Recipe, key: str | Item, source: Source) -> NewPicture:
     parts: list[Part] = []
-    with open_parts(source, animations=recipe.settings.videos) as frames:
+    with open_parts(source, recipe.settings.pdfs, recipe.settings.videos) as frames:
         for frame in frames:
             if not parts:
                 taken = frame.taken()

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from cbir.core.errors import PictureUnavailableError, missing_extra
 from cbir.core.places import Place
 from cbir.media.frame import Decoded, Frame
-from cbir.media.limits import require_few_enough
+from cbir.media.limits import require_few_enough, require_within_limit
 
 _PIXELS_A_POINT = 300 / 72
 _OVERSAMPLING = 2  # text that is drawn small is snapped to whole pixels, and so looks unlike a photo of it
@@ -42,9 +42,11 @@ def pages(stream: BinaryIO, name: str, only: int | None) -> Iterator[Frame]:
 
 
 def _draw(document: Any, number: int, size: tuple[int, int], shrinkage: float) -> Decoded:
+    zoom = min(1, _OVERSAMPLING * shrinkage)
+    require_within_limit(round(size[0] * zoom), round(size[1] * zoom))
     page = document[number - 1]
     try:
-        bitmap = page.render(_PIXELS_A_POINT * min(1, _OVERSAMPLING * shrinkage), rev_byteorder=True)
+        bitmap = page.render(_PIXELS_A_POINT * zoom, rev_byteorder=True)
         image = bitmap.to_pil().convert("RGB")  # a copy, which outlives PDFium's own
         bitmap.close()
         return image, size

@@ -11,15 +11,15 @@ import numpy as np
 from PIL import Image
 
 from cbir.core.arguments import as_path
-from cbir.core.errors import UsageError
+from cbir.core.errors import NonImageError, UsageError
 from cbir.core.places import WHOLE, Excerpt, Place
 from cbir.media import animation, pdf, video
 from cbir.media.files import failures_named
-from cbir.media.formats import read_frames, read_pages
+from cbir.media.formats import is_surely_a_picture, read_frames, read_pages
 from cbir.media.frame import Frame, frame_of
 from cbir.media.limits import require_within_limit
 from cbir.media.pixels import image_from_array
-from cbir.media.suffixes import PDF_SUFFIXES, VIDEO_SUFFIXES, suffix
+from cbir.media.suffixes import OPTIONAL_SUFFIXES, PDF_SUFFIXES, VIDEO_SUFFIXES, suffix
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Excerpt
 
@@ -28,15 +28,15 @@ Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Excerpt
 def open_frame(source: Source) -> Iterator[Frame]:
     """An excerpt, or else the first picture. Within the block, any failure to decode it becomes a PictureError."""
     place = Place(source.page, source.time) if isinstance(source, Excerpt) else WHOLE
-    with _opened(source, place, animations=False) as frames:
+    with _opened(source, place, pdfs=True, videos=True) as frames:
         if (frame := next(frames, None)) is None:
             raise ValueError(f"it has no page {place.page}")
         yield frame
 
 
-def open_parts(source: Source, animations: bool) -> contextlib.AbstractContextManager[Iterator[Frame]]:
-    """Every page, or a video's sampled frames. Without `animations`, one of those gives its first frame."""
-    return _opened(source, None, animations)
+def open_parts(source: Source, pdfs: bool, videos: bool) -> contextlib.AbstractContextManager[Iterator[Frame]]:
+    """Every page, or a video's sampled frames. Without `videos`, an animation gives its first frame."""
+    return _opened(source, None, pdfs, videos)
 
 
 @contextlib.contextmanager
@@ -53,7 +53,7 @@ def source_name(source: Source) -> str:
 
 
 @contextlib.contextmanager
-def _opened(source: Source, only: Place | None, animations: bool) -> Iterator[Iterator[Frame]]:
+def _opened(source: Source, only: Place | None, pdfs: bool, videos: bool) -> Iterator[Iterator[Frame]]:
     name = source_name(source)
     with failures_named(name):
         if isinstance(source, np.ndarray | Image.Image):
@@ -61,7 +61,7 @@ def _opened(source: Source, only: Place | None, animations: bool) -> Iterator[It
             require_within_limit(*image.size)
             yield iter([frame_of(image, is_callers=image is source)])
             return
-        with _stream(source, name) as stream, contextlib.closing(_frames(stream, name, only, animations)) as frames:
+        with _stream(source, name) as stream, contextlib.closing(_frames(stream, name, only, pdfs, videos)) as frames:
             yield frames
 
 
@@ -76,14 +76,17 @@ def _stream(source: Source, name: str) -> Iterator[BinaryIO]:
         raise UsageError(f"a {type(source).__name__} is no picture: give a path, bytes, a PIL image or an array")
 
 
-def _frames(stream: BinaryIO, name: str, only: Place | None, animations: bool) -> Generator[Frame, None, None]:
-    if suffix(name) in PDF_SUFFIXES:
-        yield from pdf.pages(stream, name, only and (only.page or 1))
-    elif suffix(name) in VIDEO_SUFFIXES:
-        yield from video.frames(stream, name, only and (only.time or 0.0))
+def _frames(stream: BinaryIO, name: str, only: Place | None, pdfs: bool, videos: bool) -> Generator[Frame, None, None]:
+    if suffix(name) in OPTIONAL_SUFFIXES and not is_surely_a_picture(stream):
+        if suffix(name) in PDF_SUFFIXES and pdfs:
+            yield from pdf.pages(stream, name, only and (only.page or 1))
+        elif suffix(name) in VIDEO_SUFFIXES and videos:
+            yield from video.frames(stream, name, only and (only.time or 0.0))
+        else:
+            raise NonImageError(name, "the index has not been asked to read such files")
     elif (pages := read_pages(stream, name)) is not None:
         yield from _numbered(pages, only)
-    elif animations or (only and only.time):
+    elif only.time if only else videos:
         yield from animation.frames(read_frames(stream, name), only and only.time)
     else:
         yield frame_of(next(read_frames(stream, name)))

@@ -15,7 +15,7 @@ VIDEO_SUFFIXES = frozenset(
     ".3g2 .3gp .asf .avi .dv .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv".split()
 )
 OPTIONAL_SUFFIXES = PDF_SUFFIXES | VIDEO_SUFFIXES
-"""Such a file is known by its name alone, and a folder's are read only by an index that has asked for them."""
+"""Such a file is known by its name, and a folder's are read only by an index that has asked for them."""
 
 
 def suffix(path: str) -> str:

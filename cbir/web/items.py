@@ -42,7 +42,7 @@ async def put_an_item(
     The body is the picture itself, or a form with `image` and perhaps the other parameters.
     """
     _require_writable(request)
-    _require_exact(key)
+    _require_exact(request, key)
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         async with request.form(max_files=2, max_fields=8) as form:
             if not isinstance(image := form.get("image"), UploadFile) or set(form) - set(_FIELDS):
@@ -69,7 +69,7 @@ def describe_an_item(request: Request, key: str) -> Response:
 @router.delete("/{key:path}")
 async def delete_an_item(request: Request, key: str) -> Response:
     _require_writable(request)
-    _require_exact(key)
+    _require_exact(request, key)
     if await _in_turn(request, lambda: index_of(request).delete(key)):
         return Json({"key": key, "deleted": True})
     raise _unknown(key)
@@ -104,8 +104,10 @@ def _parsed(text: str | bytes | None) -> Any:
         raise UsageError(f'the metadata is not JSON ({error}): send an object such as {{"title": "Emma"}}') from None
 
 
-def _require_exact(key: str) -> None:
+def _require_exact(request: Request, key: str) -> None:
     require_key(key)
+    if not request.scope["path"].endswith(key):  # routing drops a last line break, which would leave another key
+        raise UsageError("the key ends with a line break: take that off")
     if "\ufffd" in key:  # what any bytes that are not UTF-8 were decoded to, so two keys could become one
         raise UsageError("the key is not UTF-8: encode it as that, and then percent-encode it")
 

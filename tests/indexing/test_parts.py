@@ -67,8 +67,8 @@ def test_every_page_of_a_tiff_is_found_and_follows_its_file(index, root):
 
 def test_pdfs_are_read_once_asked_for_and_until_that_is_taken_back(index, root, cli):
     save_pages(root / "Book.PDF", [painting(seed) for seed in range(3)], resolution=150)
-    painting(7).save(root / "photo.jpg")
-    assert (index.add(root).other_files, found(index, painting(1))) == (1, [])
+    painting(7).save(root / "misnamed.mp4", "JPEG")
+    assert (index.add(root).other_files, found(index, painting(1)), len(index)) == (1, [], 1)
     assert cli("index", "--pdfs", "--index", index.folder, "--json").json["added"] == 1
     best = index.query(painting(1))[0]
     assert (best.page, best.width, best.height, shows(best, painting(1))) == (2, 640, 480, True)

@@ -58,6 +58,7 @@ def test_items_are_put_found_filtered_and_deleted(client):
     ("key", "options", "status", "message"),
     [
         ("k" * 1025, {}, 400, "give from 1 to 1,024"),
+        ("k%0A", {}, 400, "ends with a line break"),
         ("%FF", {}, 400, "not UTF-8"),
         ("k", {"params": {"metadata": "{oops"}}, 400, "not JSON"),
         ("k", {"params": {"metadata": "[1]"}}, 400, "give a dictionary"),

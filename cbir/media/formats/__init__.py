@@ -41,14 +41,26 @@ def read_pages(stream: BinaryIO, name: str) -> Iterator[Callable[[], Image.Image
     return pages(stream, name) if pages else None
 
 
+def is_surely_a_picture(stream: BinaryIO) -> bool:
+    """By its first bytes. HEIF's do not tell, as MP4 video has them too."""
+    return _by_header(_header(stream)) not in (None, "heif")
+
+
 def _reader(stream: BinaryIO, name: str) -> ModuleType:
-    stream.seek(0)
-    header = stream.read(_HEADER_BYTES)
-    stream.seek(0)
-    if not header:
+    if not (header := _header(stream)):
         raise not_a_picture(name, "the file is empty")
-    fallback = "raw" if suffix(name) in RAW_SUFFIXES else None
-    reader = next((reader for start, reader in _READERS.items() if re.match(start, header, re.DOTALL)), fallback)
+    reader = _by_header(header) or ("raw" if suffix(name) in RAW_SUFFIXES else None)
     if reader is None:
         raise not_a_picture(name)
     return importlib.import_module(f"{__name__}.{reader}")
+
+
+def _header(stream: BinaryIO) -> bytes:
+    stream.seek(0)
+    header = stream.read(_HEADER_BYTES)
+    stream.seek(0)
+    return header
+
+
+def _by_header(header: bytes) -> str | None:
+    return next((reader for start, reader in _READERS.items() if re.match(start, header, re.DOTALL)), None)
