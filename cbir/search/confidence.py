@@ -19,7 +19,8 @@ from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
 from cbir.store.snapshot import Snapshot
 
 _LEAST_SIMILARITY = 1e-6
-_LEAST_COVERAGE, _LEAST_LEAD = 0.05, 0.01
+_LEAST_COVERAGE = 0.05
+_LEADS = 0.01, 1000  # a greater one says only that the rest of the collection is of another kind
 _MOST, _DECIMALS = 0.999, 3  # the calibration cannot vouch for more
 _MOST_IF_PLAIN = 0.5  # colour and texture alone cannot tell one clear sky from another
 
@@ -45,7 +46,7 @@ def evidence(
             own = [*shared, math.log(support), math.log(fit.coverage + _LEAST_COVERAGE), off_centre]
             yield Evidence(own + [0] * len(own), _MOST)
         else:
-            own = [*shared, min(support, 1), math.log(votes[slot]), math.log(max(leads[slot], _LEAST_LEAD))]
+            own = [*shared, min(support, 1), math.log(votes[slot]), math.log(np.clip(leads[slot], *_LEADS))]
             yield Evidence([0] * len(own) + own, _MOST_IF_PLAIN if matches.query_features < FEWEST_FEATURES else _MOST)
 
 
