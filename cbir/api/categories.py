@@ -108,7 +108,9 @@ class Categories:
         if paths is None:
             paths = sorted(self._store.catalogue.stats())
             if not paths:
-                raise CbirError(f"the index in {self._store.folder} holds no files: name the pictures to label")
+                raise CbirError(
+                    f"the index in {self._store.folder} holds no pictures that are files: name the pictures to label"
+                )
             own = self._store.catalogue.settings()
             if model.recipe.embedding and model.recipe.embedding.embeds_as(own) and not own.compact:
                 return predict_stored(model, self._store.catalogue)

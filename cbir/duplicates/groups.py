@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cbir.duplicates import transforms
 from cbir.duplicates.files import File, Folders
 from cbir.duplicates.judgement import BY_NAME, Content, Link
 from cbir.duplicates.linking import Links
@@ -18,7 +19,7 @@ def build_groups(contents: Mapping[int, Content], links: Links, kept: Folders, s
     members = collections.defaultdict(list)
     for link in links.confirmed.values():
         members[link.best].append(link)
-    for link in _without_implied(links.similar()):
+    for link in _without_implied(_without_circles(links.similar())):
         members[link.best].append(link)
     groups = []
     for id_, content in contents.items():
@@ -26,6 +27,24 @@ def build_groups(contents: Mapping[int, Content], links: Links, kept: Folders, s
             group = _with_raw_partners(_group(content, members[id_], contents, kept))
             groups.append(_across(group, sides) if sides.paths else group)
     return sorted((group for group in groups if len(group.pictures) > 1), key=lambda group: group.best.path)
+
+
+def _without_circles(links: Sequence[Link]) -> list[Link]:
+    """Three edits can each beat the next on a different merit. None is then the best, so the first takes the others."""
+    beaten = collections.defaultdict(set)
+    for link in links:
+        beaten[link.best].add(link.other)
+
+    def closes_a_circle(link: Link) -> bool:
+        thirds = (third for third in beaten[link.other] if link.best in beaten[third])
+        return link.relation in ("edited", "recoloured") and any(link.other < min(link.best, third) for third in thirds)
+
+    return [_turned(link) if closes_a_circle(link) else link for link in links]
+
+
+def _turned(link: Link) -> Link:
+    boxes = np.array([transforms.apply(link.transform, box) for box in link.boxes])
+    return Link(link.other, link.best, link.relation, BY_NAME, np.linalg.inv(link.transform), boxes)
 
 
 def _without_implied(links: Sequence[Link]) -> Iterable[Link]:

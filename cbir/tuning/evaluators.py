@@ -69,7 +69,7 @@ class Labelled:
 
 class Proxy:
     NAME = "proxy recall"
-    _MOST_SHOTS = 20
+    _MOST_SHOTS = 4  # of one picture: its shots rise and fall together, so more would tell little
     is_sampled = True
 
     def __init__(self, pool: Pool, queries: int, reader: BatchReader) -> None:

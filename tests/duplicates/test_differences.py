@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
+from cbir.duplicates import groups
+from cbir.duplicates.judgement import Link
 from tests.support import painting
 from tests.support.edits import BICUBIC, LANCZOS, redacted, retouched, watermarked
 from tests.support.scenes import spreadsheet, text_page
@@ -103,6 +105,15 @@ def test_captions_and_a_products_colours(collection, cat):
         collection.save(f"{colour}.jpg", written(shirt, "TRAIL\nCLUB\n1987", (140, 120), 44, "white"))
     assert collection.groups() == []
     assert sorted(map(len, collection.groups(similar=True))) == [3, 3]
+
+
+def test_three_edits_that_beat_each_other_in_turn_are_one_group():
+    corners = np.array([[[0.1, 0.1], [0.2, 0.1], [0.2, 0.2], [0.1, 0.2]]])
+    circle = [
+        Link(best, other, "edited", "", np.diag([2.0, 2, 1]), corners) for best, other in ((1, 2), (2, 3), (3, 1))
+    ]
+    first, turned = groups._without_implied(groups._without_circles(circle))
+    assert (first[:2], turned[:2], turned.boxes.tolist()) == ((1, 2), (1, 3), (2 * corners).tolist())
 
 
 def test_one_outline_or_logo_joins_nothing(collection):

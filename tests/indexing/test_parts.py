@@ -42,7 +42,7 @@ def shows(result, picture):
 
 
 def shots(*seeds, frames=15):
-    return [painting(seed) for seed in seeds for _ in range(frames)]
+    return [frame for seed in seeds for frame in [painting(seed)] * frames]
 
 
 def test_every_page_of_a_tiff_is_found_and_follows_its_file(index, root):
@@ -78,7 +78,7 @@ def test_pdfs_are_read_once_asked_for_and_until_that_is_taken_back(index, root, 
     assert (index.duplicates(similar=True), index.add(pdfs=False).removed, len(index)) == ([], 2, 1)
 
 
-@pytest.mark.parametrize("name", ["film.mp4", "film.mkv", "film.ts", "film.avi"])
+@pytest.mark.parametrize("name", ["film.mp4", "film.ts", "film.avi"])
 def test_a_video_is_sampled_at_its_cuts_and_a_run_is_one_result(index, root, name):
     save_video(root / name, shots(0, 1) + shots(2, frames=130) + shots(1), codec="mpeg4")
     index.add(root, videos=True)

@@ -58,7 +58,6 @@ def test_items_are_put_found_filtered_and_deleted(client):
     ("key", "options", "status", "message"),
     [
         ("k" * 1025, {}, 400, "give from 1 to 1,024"),
-        ("k%0A", {}, 400, "ends with a line break"),
         ("%FF", {}, 400, "not UTF-8"),
         ("k", {"params": {"metadata": "{oops"}}, 400, "not JSON"),
         ("k", {"params": {"metadata": "[1]"}}, 400, "give a dictionary"),
@@ -78,6 +77,11 @@ def test_a_bad_put_is_refused_and_stores_nothing(client, key, options, status, m
     answer = client.put(f"/api/items/{key}", **{"content": jpeg(0)} | options)
     assert (answer.status_code, message in answer.json()["error"]) == (status, True), answer.text
     assert client.get("/api/info").json()["images"] == 0
+
+
+def test_a_last_line_break_never_reaches_the_key_without_it(client):
+    client.put("/api/items/k", content=jpeg(0))
+    assert (client.delete("/api/items/k%0A").is_client_error, client.get("/api/items/k").status_code) == (True, 200)
 
 
 def test_only_a_named_site_may_call_and_only_with_the_token(client):
