@@ -35,7 +35,9 @@ def download(model: Model, progress: Progress) -> Path:
         with _silenced("huggingface_hub"):  # it logs each retry, and the message below says all that matters
             paths = [hf_hub_download(source.repository, f, revision=source.revision, tqdm_class=bar) for f in files]
     except Exception as error:  # which kinds depends on the hub's HTTP library
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+        cause = (
+            error.strerror if isinstance(error, OSError) and error.strerror else "the hub cannot be reached, or refused"
+        )
         raise CbirError(
             f"cannot download {model.name} ({cause}): fetch {', '.join(files)} from "
             f"https://huggingface.co/{source.repository}/tree/{source.revision} into a folder, "
