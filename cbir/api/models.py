@@ -38,5 +38,5 @@ def prepare_model(model: PathName, *, progress: Progress = silent) -> ModelInfo:
 
 
 def _info(model: Model) -> ModelInfo:
-    takes_words, ready = model.architecture.text is not None, cache.folder_of(model).is_dir()
-    return ModelInfo(model.name, model.dimensions, takes_words, ready, model.digest, *model.source or ())
+    ready = cache.folder_of(model).is_dir()
+    return ModelInfo(model.name, model.dimensions, model.takes_words, ready, model.digest, *model.source or ())

@@ -106,11 +106,10 @@ def misfit(needs: Mapping[str, Any], recipe: Recipe) -> str | None:
 def _scores(model: ObjectModel, view: View, threshold: float, progress: Progress) -> np.ndarray:
     """For each slot. A tile or a removed picture gets minus infinity."""
     snapshot = view.snapshot
-    is_scored = snapshot.live & ~view.layout.is_tile if view.layout else snapshot.live
     if model.by_embedding and model.by_embedding.model == view.recipe.settings.model:
         each = [model.by_embedding.scores(stored) for stored in snapshot.descriptors(EMBEDDING)]
-        return np.where(is_scored, np.concatenate(each), -np.inf)
-    scores, slots = np.full(len(snapshot), -np.inf), np.flatnonzero(is_scored).tolist()
+        return np.where(view.is_picture, np.concatenate(each), -np.inf)
+    scores, slots = np.full(len(snapshot), -np.inf), np.flatnonzero(view.is_picture).tolist()
     for slot, record in tracked(_records(view, slots), len(slots), "Classifying", progress):
         scores[slot] = model.score(record.features, view.recipe.vocabulary, threshold)
     return scores

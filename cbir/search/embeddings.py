@@ -31,7 +31,7 @@ def stored_embeddings(view: View) -> tuple[np.ndarray, np.ndarray]:
     if not view.recipe.settings.has_model:
         raise UsageError(f"the index has no model: add one with {command('cbir index --model dinov2-small')}")
     snapshot = view.snapshot
-    slots = np.flatnonzero(snapshot.live & ~view.layout.is_tile if view.layout else snapshot.live)
+    slots = np.flatnonzero(view.is_picture)
     vectors = np.empty((len(slots), view.recipe.descriptors[EMBEDDING].dimensions), np.float32)
     for start in range(0, len(slots), _ROWS_A_BLOCK):
         block = slice(start, start + _ROWS_A_BLOCK)

@@ -3,9 +3,8 @@
 from cbir.core.errors import UsageError
 from cbir.core.interface import command
 from cbir.core.records import EMBEDDING
-from cbir.core.settings import Settings
 from cbir.describe.descriptors.embedding import as_bytes
-from cbir.describe.neural import find_model, get_model
+from cbir.describe.neural import find_model
 from cbir.search.distinct import best_distinct
 from cbir.search.fusion import cosines_with_all
 from cbir.store.view import View
@@ -13,23 +12,19 @@ from cbir.store.view import View
 MOST_CHARACTERS = 2000
 
 
-def takes_words(settings: Settings) -> bool:
-    model = find_model(settings.model)
-    return model is not None and model.architecture.text is not None
-
-
 def rank_by_words(words: str, top: int, view: View) -> list[tuple[int, float]]:
     """The best slots, each with its cosine, or 0 if that is less."""
     from cbir.describe.neural.encoder import encoder_of
 
     snapshot, settings = view.snapshot, view.recipe.settings
-    if not takes_words(settings):
+    model = find_model(settings.model)
+    if not (model and model.takes_words):
         has = f"{settings.model}, which takes no words" if settings.has_model else "no model"
         raise UsageError(f"the index has {has}: to search by words, run {command('cbir index --model siglip-base')}")
     if not words.strip():
         raise UsageError("the text is empty: describe the picture, as in 'a red bicycle'")
     if len(words) > MOST_CHARACTERS:
         raise UsageError(f"the text has {len(words):,} characters, and the limit is {MOST_CHARACTERS:,}: use fewer")
-    cosines = cosines_with_all(as_bytes(encoder_of(get_model(settings.model)).text(words)), EMBEDDING, snapshot)
+    cosines = cosines_with_all(as_bytes(encoder_of(model).text(words)), EMBEDDING, snapshot)
     slots = best_distinct(cosines, top, snapshot.live, view.layout).tolist()
     return [(slot, max(float(cosines[slot]), 0.0)) for slot in slots]

@@ -36,6 +36,11 @@ class View:
     def layout(self) -> Layout | None:
         return self.places.layout(self.snapshot.ids)
 
+    @property
+    def is_picture(self) -> np.ndarray:
+        """Whether each slot is live, and no tile."""
+        return self.snapshot.live & ~self.layout.is_tile if self.layout else self.snapshot.live
+
     def filtered(self, wanted: Filter) -> "View":
         """The view of only the pictures that pass. The last few are kept, as a page or a service asks again."""
         if wanted == Filter():

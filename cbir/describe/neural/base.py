@@ -86,6 +86,10 @@ class Model:
     """Of the architecture's files."""
     source: Source | None = None
 
+    @property
+    def takes_words(self) -> bool:
+        return self.architecture.text is not None
+
 
 def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     is_reduced = width <= pixels.shape[1] and height <= pixels.shape[0]
