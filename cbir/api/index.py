@@ -147,7 +147,7 @@ class Index:
 
     def query(
         self,
-        image: Source,
+        image: Source | Entry,
         *,
         top: int = 10,
         box: Box | None = None,
@@ -163,6 +163,8 @@ class Index:
         exclude_self: bool = False,
     ) -> Answer:
         """Find pictures like a file, its bytes, a PIL image, or an RGB or grey array.
+
+        One of the index's own `pictures` or items searches with its stored features, and needs no file.
 
         `box` is X1, Y1, X2, Y2 in pixels of the upright picture. `ranking` is "votes" or "bof"; the default
         is "votes", and "bof" for dense features. `object` names a model that picks the query's features.

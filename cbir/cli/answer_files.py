@@ -36,7 +36,7 @@ class AnswerFiles:
     def write(self) -> None:
         if not (self._page or self._table):
             return
-        from cbir.report.answers import COLUMNS, answer_section, table_rows, words_section
+        from cbir.report.answers import COLUMNS, PICTURE_TERMS, answer_section, table_rows, words_section
         from cbir.report.files import write_table
         from cbir.report.html import write_page
 
@@ -49,5 +49,7 @@ class AnswerFiles:
                 words_section(answer, catalogue) if picture is None else answer_section(answer, picture, box, catalogue)
                 for answer, picture, box in self._answers
             ]
+            if any(picture is not None for _, picture, _ in self._answers):
+                sections.append(PICTURE_TERMS)
             write_page(self._page, "Search results", sections, f"Pictures searched: {len(self._index):,}")
             warn(f"Wrote {self._page}")

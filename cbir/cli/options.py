@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import cbir
 from cbir.core.errors import UsageError
 from cbir.core.settings import Settings
 
@@ -36,6 +37,9 @@ Features = Annotated[
 ]
 MEASURE_NAMES = "gbvs, contextual, contextual-location, harris, discriminative, uniform, or your own module:function."
 Saliency = Annotated[str | None, _setting("saliency", MEASURE_NAMES, "NAME")]
+OwnSaliency = Annotated[
+    str | None, typer.Option("--saliency", metavar="MODULE:FUNCTION", help="The index's own measure, if it is yours.")
+]
 Threshold = Annotated[float | None, _setting("threshold", "Drop features less salient than this, 0 to 1.", "T")]
 MaxFeatures = Annotated[int | None, _setting("max_features", "The most features a picture; 0 for no cap.", "N")]
 MinFeatures = Annotated[int | None, _setting("min_features", "Keep this many whatever the threshold.", "N")]
@@ -56,6 +60,13 @@ def given(**options: Any) -> dict[str, Any]:
 
 def overridden(settings: Settings, **options: Any) -> Settings:
     return replace(settings, **given(**options))
+
+
+def trusting(index: "cbir.Index", saliency: str | None) -> "cbir.Index":
+    """The index, with the user's own measure allowed to run. That has to be the one that it was made with."""
+    if saliency is None:
+        return index
+    return cbir.Index.create(index.folder, overridden(index.settings, saliency=saliency), exist_ok=True)
 
 
 def path_ending(paths: bool, print0: bool, as_json: bool) -> str:

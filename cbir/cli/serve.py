@@ -1,5 +1,6 @@
 """`cbir serve`."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -13,6 +14,8 @@ from cbir.core.errors import CbirError, UsageError, missing_extra
 from cbir.core.units import counted
 
 commands = typer.Typer()
+
+_WHITE_ON_BLACK, _PLAIN = "\x1b[97;40m", "\x1b[0m"  # in a light theme the code would otherwise be a negative
 
 
 @commands.command("serve", epilog="Example: cbir serve --port 8080")
@@ -35,6 +38,7 @@ def serve_command(
     writable: Annotated[
         bool, typer.Option("--writable", help="Take PUT and DELETE for items. It creates the index if need be.")
     ] = False,
+    saliency: options.OwnSaliency = None,
     folder: options.IndexFolder = None,
     as_json: options.Json = False,
 ) -> None:
@@ -50,12 +54,26 @@ def serve_command(
     except ModuleNotFoundError:
         raise CbirError(missing_extra("web", "cbir serve")) from None
     index = cbir.Index.create(locate(folder), exist_ok=True) if writable else cbir.Index.open(folder)
+    index = options.trusting(index, saliency)
 
-    def announce(url: str) -> None:
+    def announce(url: str, is_on_network: bool) -> None:
         if as_json:
             print_json({"url": url})
-        else:
-            say(f"Serving {counted(len(index), 'picture')} at {url} (Ctrl-C stops it)")
-            sys.stdout.flush()
+            return
+        say(f"Serving {counted(len(index), 'picture')} at {url} (Ctrl-C stops it)")
+        if is_on_network:
+            say("To search from a phone on the same network, scan this:")
+            _print_qr_code(url)
+        elif not allow_host:
+            say("To search from a phone, add --host 0.0.0.0.")
+        sys.stdout.flush()
 
     serve(index, host, port, allow_host or (), token, no_token, allow_origin or (), writable, announce)
+
+
+def _print_qr_code(url: str) -> None:
+    import segno
+
+    segno.make_qr(url).terminal(drawing := io.StringIO(), border=2, compact=True)
+    for line in drawing.getvalue().splitlines():
+        print(f"{_WHITE_ON_BLACK}{line}{_PLAIN}" if sys.stdout.isatty() else line)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -51,6 +55,8 @@ def _numbers(option: str, texts: list[str] | None) -> list[Any]:
 def _print_table(table: Table) -> None:
     print_table(table.headers, table.rows, table.right)
     say()
+    for term, meaning in table.terms.items():
+        _say_wrapped(f"{term}: {meaning}")
     _say_wrapped(table.note)
 
 
@@ -123,13 +129,18 @@ def sweep_command(
     if as_json:
         print_json(sweep.to_dict())
     else:
+        _say_wrapped(report.summary(sweep))
+        say()
         _print_table(report.table(sweep))
     if csv:
         write_table(csv, report.COLUMNS, [row.to_dict() for row in sweep.rows])
+        warn(f"Wrote {csv}")
     if plot:
         write_png(plot, report.plot(sweep))
+        warn(f"Wrote {plot}")
     if html:
-        write_page(html, "Sweep", report.sections(sweep), f"{sweep.images:,} pictures")
+        write_page(html, "Sweep", report.sections(sweep))
+        warn(f"Wrote {html}")
 
 
 @commands.command("tune", epilog="Example: cbir tune --max-storage 50MB --max-query-ms 80 --apply")
@@ -156,7 +167,7 @@ def tune_command(
     negative: Negative = None,
     sample: Sample = 2000,
     queries: Queries = 400,
-    saliency: Annotated[str | None, _option("MODULE:FUNCTION", "The index's own measure, if it is yours.")] = None,
+    saliency: options.OwnSaliency = None,
     html: Html = None,
     workers: options.WorkerCount = None,
     yes: options.Yes = False,
@@ -182,8 +193,7 @@ def tune_command(
     from cbir.report.files import check_page
     from cbir.report.html import write_page
 
-    if saliency:
-        index = cbir.Index.create(index.folder, options.overridden(index.settings, saliency=saliency), exist_ok=True)
+    index = options.trusting(index, saliency)
     if output:
         check_output(output)
     if html:
@@ -203,22 +213,37 @@ def tune_command(
         if device:
             tell(f"These are the assumptions for a {device}. Change them in {user_presets_file()}.")
         tell(plan_report.assumptions(plan))
+        applied, outcome, command = None, "The index was not changed.", ""
+        if plan_report.changes_settings(plan):
+            outcome, command = f"{outcome} To apply this, run:", _command_to_apply()
+        tell(plan_report.headline(plan))
+        if not apply:
+            tell(outcome)
+            if command:
+                (warn if as_json else say)(f"  {command}")
         if not as_json:
             say()
             _print_table(plan_report.table(plan))
             say()
-        for line in plan_report.verdict(plan):
-            tell(line)
-        if html:
-            write_page(html, "Tuning", plan_report.sections(plan), plan_report.assumptions(plan))
-        applied = None
-        if apply:
-            applied = index.tuner.apply(plan, output=output, confirm=confirmer(yes), workers=workers, progress=progress)
-    if applied:
-        tell(f"{applied.index} now takes {format_size(applied.bytes)}.")
-    elif plan.choice != plan.current:
-        tell("Add --apply to make it so.")
+        tell(" ".join(plan_report.details(plan)))
+        try:
+            if apply:
+                confirm = confirmer(yes)
+                applied = index.tuner.apply(plan, output=output, confirm=confirm, workers=workers, progress=progress)
+                done = "A tuned copy was written, and the index was not changed" if output else "The index was changed"
+                outcome, command = f"{done}: {applied.index} now takes {format_size(applied.bytes)}.", ""
+                tell(outcome)
+        finally:  # a refusal should not cost the user the report
+            if html:
+                write_page(html, "Tuning", plan_report.sections(plan, outcome, command), plan_report.assumptions(plan))
+                warn(f"Wrote {html}")
     return print_json(plan.to_dict() | {"applied": applied and applied.to_dict()}) if as_json else None
+
+
+def _command_to_apply() -> str:
+    """The one that was typed, so that it makes the same choice."""
+    words = ["cbir", *(word for word in sys.argv[1:] if word not in ("--json", "--apply")), "--apply"]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def _print_check(check: BudgetCheck, as_json: bool) -> None:

@@ -32,6 +32,10 @@ class PictureUnavailableError(PictureError):
     """The file may be fine: it is missing, the read failed, or an extra is not installed."""
 
 
+class UnreadableError(ValueError):
+    """A reader's own reason for refusing a file, in words for the user. It becomes a PictureError."""
+
+
 class NoIndexError(CbirError):
     """There is no index at that place."""
 

@@ -29,6 +29,10 @@ class Filter:
     before: int | None = None
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
+    @property
+    def has_dates(self) -> bool:
+        return self.after is not None or self.before is not None
+
     @classmethod
     def of(cls, within: Within, after: When, before: When, where: Where) -> Self:
         require_type("where", where, Mapping | None, "a dictionary of fields and their values")

@@ -27,7 +27,7 @@ _COARSE_FIELDS = (
 )
 
 
-def pack_geometry(xy: np.ndarray, scale: np.ndarray, angle: np.ndarray, width: int, height: int) -> np.ndarray:
+def pack_geometry(xy: np.ndarray, scale: np.ndarray, angle: np.ndarray, width: float, height: float) -> np.ndarray:
     """From positions (n × 2) and scales in pixels, and angles in radians."""
     x, y = (xy * (POSITION_STEPS / width, POSITION_STEPS / height)).clip(0, POSITION_STEPS - 1).astype("u4").T
     octaves = np.log2(scale / (_SMALLEST_SCALE * math.sqrt(width * height)))

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbir.core.geometry import mirror_geometry
-from cbir.core.records import GlobalDescriptors
+from cbir.core.geometry import mirror_geometry, pack_geometry, unpack_geometry
+from cbir.core.records import GlobalDescriptors, Record
 from cbir.core.settings import FEWEST_PATCHES, PICTURE_SIZE, Effort, Settings
+from cbir.core.types import Box
 from cbir.describe.descriptors import describe_globally
 from cbir.describe.extraction import choose_features
 from cbir.describe.recipe import Recipe, global_descriptors
-from cbir.media.images import Picture
+from cbir.media.images import Picture, reduced_size
 
 WORDS_A_FEATURE, _WORDS_A_MIRRORED_FEATURE = 5, 2
 _WORDS_IN_SECOND_PASS = 10  # only a sparse index looks up the further ones
@@ -92,6 +93,15 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
     yield query(descriptors, geometry, WORDS_A_FEATURE, first, is_last=False)
     descriptors, geometry = map(np.concatenate, zip(best, selection.describe(slice(first, None)), strict=True))
     yield query(descriptors, geometry, _WORDS_IN_SECOND_PASS, effort.features, is_last=True)
+
+
+def stored_query(record: Record, box: Box, most: int) -> Query:
+    """The `most` first of a record's features within the box, for a picture whose pixels are not at hand."""
+    xy, scale, angle = unpack_geometry(record.features["geometry"], *record.size)
+    inside = np.flatnonzero(((xy >= box[:2]) & (xy <= box[2:])).all(axis=1))[:most]
+    geometry = pack_geometry(xy[inside] - box[:2], scale[inside], angle[inside], box[2] - box[0], box[3] - box[1])
+    features = replace(QueryFeatures.of(record.features[inside]), geometry=geometry)
+    return Query(reduced_size(box), features, None, record.descriptors)
 
 
 def query_patches(settings: Settings, effort: Effort) -> Settings:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from cbir.core.errors import UnreadableError
 from cbir.core.places import Place
 from cbir.media.frame import Frame, frame_of
 from cbir.media.pixels import resized_rgb
@@ -26,7 +27,7 @@ def frames(images: Iterator[Image.Image], at: float | None) -> Iterator[Frame]:
     elif shown := next((m for m in _moments(itertools.chain([first], images)) if m.end > at), None):
         yield shown.frame()
     else:
-        raise ValueError(f"it ends before {at:g} seconds")
+        raise UnreadableError(f"it ends before {at:g} seconds")
 
 
 def _moments(images: Iterator[Image.Image]) -> Iterator[Moment]:

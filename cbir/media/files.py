@@ -4,11 +4,13 @@ import contextlib
 import errno
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from cbir.core.errors import CbirError, PictureError, PictureUnavailableError
+from cbir.core.errors import CbirError, PictureError, PictureUnavailableError, UnreadableError
 from cbir.core.progress import keep_alive
+
+DAMAGED = "the file is damaged or truncated"
 
 _BYTES_A_READ = 1 << 18
 
@@ -41,11 +43,16 @@ def stream_digest(stream: BinaryIO) -> bytes:
     return digest.digest()[:16]
 
 
-def has_content(path: str, stat: Stat, digest: bytes) -> bool:
-    """Whether the file still has the content that it had with this stat. Raises PictureError if it is out of reach."""
+def has_content(path: str, stat: Stat, digest: bytes, digest_of: Callable[[str, Stat], bytes] | None = None) -> bool:
+    """Whether the file still has the content that it had with this stat. Raises PictureError if it is out of reach.
+
+    `digest_of` is given the path and its present stat, so that it can remember.
+    """
     with failures_named(path):
         now = Stat.of(os.stat(path))
-    return now == stat or (now.bytes == stat.bytes and file_digest(path) == digest)
+    if now == stat or now.bytes != stat.bytes:
+        return now == stat
+    return digest == (digest_of(path, now) if digest_of else file_digest(path))
 
 
 @contextlib.contextmanager
@@ -60,10 +67,12 @@ def failures_named(name: str) -> Iterator[None]:
         raise PictureUnavailableError(name, "it is a folder") from error
     except FileNotFoundError as error:
         raise PictureUnavailableError(name, "no such file; check the path") from error
-    except Exception as error:  # decoders raise anything on damaged data
+    except UnreadableError as error:
+        raise PictureError(name, str(error)) from error
+    except Exception as error:  # decoders raise anything on damaged data, in words meant for their own authors
         if isinstance(error, OSError) and is_read_error(error):
             raise PictureUnavailableError(name, str(error.strerror).lower()) from error
-        raise PictureError(name, " ".join(str(error).split()) or "the data is damaged") from error
+        raise PictureError(name, DAMAGED) from error
 
 
 def is_read_error(error: Exception) -> bool:

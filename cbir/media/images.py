@@ -44,16 +44,29 @@ def with_tiles(frame: Frame, detail: int) -> Iterator[Picture]:
 
 def _picture(decoded: Decoded, size: int, box: Box | None) -> Picture:
     image, (width, height) = decoded
-    if box is None:
-        box = (0, 0, width, height)
-    elif box[0] < 0 or box[1] < 0 or box[2] > width or box[3] > height:
-        raise UsageError(f"the box {_box_text(box)} is outside the picture: keep it within 0,0,{width},{height}")
-    else:
+    part = part_of((width, height), box)
+    if box is not None:
         across, down = image.width / width, image.height / height
         image = cropped(image, (box[0] * across, box[1] * down, box[2] * across, box[3] * down))
+    return Picture(resized_rgb(image, reduced_size(part, size)), (width, height), part)
+
+
+def part_of(size: tuple[int, int], box: Box | None) -> Box:
+    """The box, which has to lie within a picture of this size, or else the whole picture."""
+    width, height = size
+    if box is None:
+        return 0, 0, width, height
+    box = _checked_box(box)
+    if box[0] < 0 or box[1] < 0 or box[2] > width or box[3] > height:
+        raise UsageError(f"the box {_box_text(box)} is outside the picture: keep it within 0,0,{width},{height}")
+    return box
+
+
+def reduced_size(box: Box, size: int = PICTURE_SIZE) -> tuple[int, int]:
+    """The width and height at which that part of a picture is described."""
     shrinkage = _shrinkage(_extent(box), size)
     wide, high = (max(1, round(side * shrinkage)) for side in _extent(box))
-    return Picture(resized_rgb(image, (wide, high)), (width, height), box)
+    return wide, high
 
 
 def _extent(box: Box) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
-from cbir.core.errors import PictureUnavailableError, missing_extra
+from cbir.core.errors import PictureUnavailableError, UnreadableError, missing_extra
 from cbir.core.places import Place
 from cbir.media.frame import Decoded, Frame
 from cbir.media.limits import require_few_enough, require_within_limit
@@ -27,7 +27,7 @@ def pages(stream: BinaryIO, name: str, only: int | None) -> Iterator[Frame]:
             document = pypdfium2.PdfDocument(stream)
         except pypdfium2.PdfiumError as error:
             is_locked = "password" in str(error).lower() or "security" in str(error).lower()
-            raise ValueError(
+            raise UnreadableError(
                 "it is encrypted, and needs a password" if is_locked else "not a PDF, or it is damaged"
             ) from None
         try:

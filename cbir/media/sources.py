@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cbir.core.arguments import as_path
-from cbir.core.errors import NonImageError, UsageError
+from cbir.core.errors import NonImageError, UnreadableError, UsageError
 from cbir.core.places import WHOLE, Excerpt, Place
 from cbir.media import animation, pdf, video
 from cbir.media.files import failures_named
@@ -30,7 +30,7 @@ def open_frame(source: Source) -> Iterator[Frame]:
     place = Place(source.page, source.time) if isinstance(source, Excerpt) else WHOLE
     with _opened(source, place, pdfs=True, videos=True) as frames:
         if (frame := next(frames, None)) is None:
-            raise ValueError(f"it has no page {place.page}")
+            raise UnreadableError(f"it has no page {place.page}")
         yield frame
 
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from PIL import Image
 
 from cbir.core.dates import clock_seconds
-from cbir.core.errors import NonImageError, PictureUnavailableError, missing_extra
+from cbir.core.errors import NonImageError, PictureUnavailableError, UnreadableError, missing_extra
 from cbir.core.places import Place
 from cbir.core.progress import keep_alive
 from cbir.media.files import is_read_error
@@ -40,7 +40,7 @@ def frames(stream: BinaryIO, name: str, at: float | None) -> Iterator[Frame]:
             raise
         if suffix(name) in (".ts", ".mts"):
             raise NonImageError(name, "it is no video") from None  # TypeScript has the same suffixes
-        raise ValueError("not a video in a known format, or it is damaged or cut short") from None
+        raise UnreadableError("not a video in a known format, or it is damaged or cut short") from None
     with container:
         if not container.streams.video:
             raise NonImageError(name, "it has no pictures, only sound")
@@ -54,7 +54,7 @@ class _Reader:
 
         self._container, self._track = container, container.streams.best("video")
         if self._track is None or self._track.codec_context is None:
-            raise ValueError("its video is in a codec that is not known, or is encrypted")
+            raise UnreadableError("its video is in a codec that is not known, or is encrypted")
         decoder = self._track.codec_context
         require_within_limit(decoder.width, decoder.height)
         decoder.thread_count = 1  # work is shared out by file
@@ -68,9 +68,9 @@ class _Reader:
         yield from self._moments()
         declared = (self._container.duration or 0) / 1e6
         if self._bad_packets > _MOST_BAD_SHARE * self._packets or not self._packets:
-            raise ValueError("its video is damaged or encrypted")
+            raise UnreadableError("its video is damaged or encrypted")
         if self._reached + _SLACK_SECONDS < _LEAST_PRESENT_SHARE * declared:
-            raise ValueError(f"it is cut short, after {self._reached:.0f} of {declared:.0f} seconds")
+            raise UnreadableError(f"it is cut short, after {self._reached:.0f} of {declared:.0f} seconds")
 
     def frame_at(self, time: float) -> Frame:
         import av
@@ -85,7 +85,7 @@ class _Reader:
             shown = next((moment for moment in moments if moment.end > time), None)
             if shown and (shown.start <= time or back >= time):
                 return shown.frame()
-        raise ValueError(f"it ends before {time:g} seconds")
+        raise UnreadableError(f"it ends before {time:g} seconds")
 
     def _moments(self, from_key_frame: bool = False) -> Iterator[Moment]:
         """A frame lasts until the next, which in a screen recording may be long."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from cbir.core.places import Excerpt
 from cbir.core.types import Box
 from cbir.media.thumbnails import Thumbnail
-from cbir.report.html import Card, Cards, Note, Section
+from cbir.report.html import Card, Cards, Note, Section, Terms
 from cbir.search.results import Answer, Result, match_text
 from cbir.store.catalogue import Catalogue
 
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
 COLUMNS = (
     *("query", "rank", "path", "key", "page", "time", "score", "confidence", "verified", "inliers"),
     *("width", "height", "taken", "metadata", "error"),
+)
+_MOST_FIELDS, _LONGEST_FIELD = 4, 80
+
+PICTURE_TERMS = Terms(
+    {
+        "Verified": "Features of the query reappear in that picture, all in the same arrangement. "
+        "The more matching features, the stronger the evidence.",
+        "Not verified": "No such arrangement was found. The picture may only look alike.",
+        "Almost certain to Unlikely": "The confidence: the chance that it shows the same object or place as the query.",
+        "Score": "What the results are sorted by, from 0 to 1. It is no probability.",
+    },
+    "How to read this",
 )
 
 
@@ -58,26 +71,41 @@ def answer_section(answer: Answer, picture: str | bytes, box: Box | None, catalo
     else:
         note = "No verified match." + (" These pictures only look alike." if answer else "")
         note += f" {answer.hint}" if answer.hint else ""
-    return Cards([_card(result, catalogue) for result in answer], name, note, lead)
+    return Cards(_cards(answer, catalogue), name, note, lead)
 
 
 def words_section(answer: Answer, catalogue: Catalogue) -> Section:
-    return Cards(
-        [_card(result, catalogue) for result in answer], str(answer.query), "The pictures that these words fit best."
-    )
+    note = "The pictures that these words fit best. The score says how well, and only compares them with each other."
+    return Cards(_cards(answer, catalogue), str(answer.query), note)
 
 
-def _card(result: Result, catalogue: Catalogue) -> Card:
-    details = f"{result.width} × {result.height}"
-    if result.confidence is not None:
-        details = f"confidence {result.confidence:.1%} · {details}"
-    if not result.region:
-        return Card(shown(result, catalogue), result.title, result.score, [], details)
-    return Card(
-        shown(result, catalogue),
-        result.title,
-        result.score,
-        [result.region],
-        f"{match_text(result)} · {details}",
-        "Verified",
-    )
+def _cards(answer: Answer, catalogue: Catalogue) -> list[Card]:
+    folders = _short_folders({os.path.dirname(result.path) for result in answer if result.path})
+    cards = []
+    for result in answer:
+        details = [match_text(result)] if result.verified else []
+        details += [f"In {folders[os.path.dirname(result.path)]}"] if result.path else []
+        details += [f"{name}: {value}"[:_LONGEST_FIELD] for name, value in (result.metadata or {}).items()][
+            :_MOST_FIELDS
+        ]
+        card = Card(
+            shown(result, catalogue),
+            result.title,
+            result.score,
+            [result.region] if result.region else [],
+            "\n".join([*details, f"{result.width} × {result.height}"]),
+            badge="" if result.confidence is None else "Verified" if result.verified else "Not verified",
+            is_warning=not result.verified,
+            confidence=result.confidence,
+        )
+        cards.append(card)
+    return cards
+
+
+def _short_folders(folders: set[str]) -> dict[str, str]:
+    """Each by as few of its last names as tell them all apart."""
+    parts = {folder: PurePath(folder).parts for folder in folders}
+    for depth in range(1, max(map(len, parts.values()), default=0)):
+        if len({own[-depth:] for own in parts.values()}) == len(parts):
+            return {folder: os.path.join(*own[-depth:]) for folder, own in parts.items()}
+    return {folder: folder for folder in folders}

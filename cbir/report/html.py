@@ -4,8 +4,8 @@ write_page("found.html", "Horses", [Cards([Card(path, score=0.9)]), Table(["Pict
 """
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from cbir.core.places import Excerpt
 from cbir.core.types import PathName
 from cbir.media.thumbnails import Thumbnail, data_url, thumbnail
 from cbir.report.files import check_page, write_html
+from cbir.search.results import confidence_words
 from cbir.workers.batch import BatchReader
 
 
@@ -35,6 +36,7 @@ class Card:
     """A word or two that mark the card out, such as "Verified"."""
     is_warning: bool = False
     """Whether the badge calls for care."""
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,14 @@ class Table:
     """The columns to align right."""
     marked: int | None = None
     """A row to highlight."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """What its headers mean."""
 
 
 @dataclass(frozen=True)
 class Plot:
-    png: bytes
+    panels: Sequence[bytes]
+    """PNGs, which lie side by side or, on a phone, one below the other."""
     title: str = ""
     note: str = ""
 
@@ -69,9 +74,18 @@ class Plot:
 class Note:
     note: str
     title: str = ""
+    command: str = ""
+    """One to type, set apart after the note."""
 
 
-Section = Cards | Table | Plot | Note
+@dataclass(frozen=True)
+class Terms:
+    terms: Mapping[str, str]
+    title: str = ""
+    note: str = ""
+
+
+Section = Cards | Table | Plot | Note | Terms
 
 
 def write_page(
@@ -105,6 +119,7 @@ def _template() -> jinja2.Template:
             picture.path if isinstance(picture, Excerpt) else picture if isinstance(picture, str) else ""
         ),
         "file_name": os.path.basename,
+        "confidence_words": confidence_words,
         "kind": lambda section: type(section).__name__,
     }
     return environment.get_template("page.html")

@@ -1,7 +1,13 @@
 """A sweep of a model's patches for people: as a table, a plot or a page."""
 
-from cbir.report.html import Plot, Section, Table
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cbir.report.html import Note, Plot, Section, Table
 from cbir.tuning.patches import SELECTIONS, PatchSweep, PatchTrial
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COLUMNS = ("patches", "selection", "accuracy", "accuracy_name", "standard_error", "model_ms")
 
@@ -22,20 +28,32 @@ def table(sweep: PatchSweep) -> Table:
     return Table(["Share kept", "Model ms", *series], rows, note=note, right=range(2 + len(series)))
 
 
-def plot(sweep: PatchSweep) -> bytes:
-    from cbir.report.plots import panels, to_png
+def summary(sweep: PatchSweep) -> str:
+    return (
+        "This sweep varied the share of a picture's patches that the neural model computes, and how they are picked. "
+        "Fewer patches are quicker. The index was not changed."
+    )
 
-    with panels(1, 2, size=(5.2, 3.4)) as (figure, (accuracy, speed)):
-        for title, trials in _series(sweep).items():
-            shares = [trial.patches for trial in trials]
-            values, errors = zip(*((t.accuracy.value, t.accuracy.standard_error) for t in trials), strict=True)
-            accuracy.errorbar(shares, values, errors, marker="o", elinewidth=0.8, label=title)
-            speed.plot(shares, [trial.model_ms for trial in trials], "o-")
-        accuracy.set(xlabel="Share of patches kept", ylabel=sweep.rows[0].accuracy.name)
-        speed.set(xlabel="Share of patches kept", ylabel="The model's CPU time, ms", ylim=(0, None))
-        accuracy.legend()
-    return to_png(figure)
+
+def plot(sweep: PatchSweep) -> bytes:
+    from cbir.report.plots import side_by_side
+
+    return side_by_side(partial(_draw, sweep), 2)
 
 
 def sections(sweep: PatchSweep) -> list[Section]:
-    return [Plot(plot(sweep)), table(sweep)]
+    from cbir.report.plots import one_by_one
+
+    return [Note(summary(sweep)), Plot(one_by_one(partial(_draw, sweep), 2)), table(sweep)]
+
+
+def _draw(sweep: PatchSweep, panels: list["Axes"]) -> None:
+    accuracy, speed = panels
+    for title, trials in _series(sweep).items():
+        shares = [trial.patches for trial in trials]
+        values, errors = zip(*((t.accuracy.value, t.accuracy.standard_error) for t in trials), strict=True)
+        accuracy.errorbar(shares, values, errors, marker="o", elinewidth=0.8, label=title)
+        speed.plot(shares, [trial.model_ms for trial in trials], "o-")
+    accuracy.set(xlabel="Share of patches kept", ylabel=sweep.rows[0].accuracy.name)
+    speed.set(xlabel="Share of patches kept", ylabel="The model's CPU time, ms", ylim=(0, None))
+    accuracy.legend()

@@ -1,21 +1,37 @@
 """A tuning's plan for people: in words, as a table, a plot or a page."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cbir.core.budget import limits_text
-from cbir.core.interface import flag
-from cbir.core.units import format_size
+from cbir.core.units import counted, format_size
 from cbir.report.html import Note, Plot, Section, Table
-from cbir.report.trials import GREY, accuracy_columns, draw_accuracy, notes_on, setting_columns, word_columns
+from cbir.report.trials import (
+    GREY,
+    NOW,
+    accuracy_columns,
+    draw_accuracy,
+    draw_ring,
+    setting_columns,
+    terms_of,
+    word_columns,
+)
+from cbir.tuning.study import Trial
 from cbir.tuning.tune import Plan
 
 if TYPE_CHECKING:
-    pass
+    from matplotlib.axes import Axes
 
 
 def table(plan: Plan) -> Table:
-    trials = plan.frontier
-    columns = {"": [">" if trial == plan.choice else "" for trial in trials]} | word_columns(trials)
+    trials = sorted(
+        [plan.current, *(trial for trial in plan.frontier if not _is_same(trial, plan.current))],
+        key=lambda trial: -trial.bytes,
+    )
+    marked = {"choice": plan.choice, NOW: plan.current}
+    marks = [", ".join(mark for mark, other in marked.items() if _is_same(trial, other)) for trial in trials]
+    columns = {"": marks} | word_columns(trials)
     words = len(columns)
     columns |= setting_columns(trials)
     if len({trial.effort for trial in trials}) > 1:
@@ -24,9 +40,14 @@ def table(plan: Plan) -> Table:
     if plan.choice.memory:
         columns["Query ms"] = [f"{trial.query_ms:.1f}" for trial in trials]
         columns["Memory"] = [format_size(trial.memory or 0) for trial in trials]
-    rows = list(zip(*columns.values(), strict=True))
-    note = " ".join(["Sizes, times and memory are predictions.", *notes_on(trials, plan.notes)])
-    return Table(list(columns), rows, note=note, right=range(words, len(columns)), marked=trials.index(plan.choice))
+    return Table(
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        note=" ".join(["Sizes, times and memory are predictions.", *plan.notes]),
+        right=range(words, len(columns)),
+        marked=next(number for number, trial in enumerate(trials) if _is_same(trial, plan.choice)),
+        terms=terms_of(columns),
+    )
 
 
 def assumptions(plan: Plan) -> str:
@@ -39,61 +60,83 @@ def assumptions(plan: Plan) -> str:
     return f"{planning}: {limits}." if limits else f"{planning}."
 
 
-def verdict(plan: Plan) -> list[str]:
-    """The choice, and what it gives up."""
+def headline(plan: Plan) -> str:
+    """The choice's size and accuracy, beside the present ones."""
+    choice, current = plan.choice, plan.current
+    if _is_same(choice, current):
+        accuracy = f", with {choice.accuracy.name} {choice.accuracy.value:.3f}" if choice.accuracy else ""
+        return f"The present settings are already the best fit: {format_size(choice.bytes)}{accuracy}."
+    sentence = f"The best fit takes {format_size(choice.bytes)} (now {format_size(current.bytes)})"
+    if choice.accuracy and current.accuracy:
+        sentence += f", with {choice.accuracy.name} {choice.accuracy.value:.3f} (now {current.accuracy.value:.3f})"
+    if choice.verified and current.verified:
+        sentence += f" and {choice.verified.value:.0%} of answers verified (now {current.verified.value:.0%})"
+    return sentence + "."
+
+
+def details(plan: Plan) -> list[str]:
+    """What the choice keeps, what it gives up, and what a device needs besides."""
     choice, current = plan.choice, plan.current
     settings, effort = choice.settings, choice.effort
-    flags = [f"--threshold {settings.threshold:g} --max-features {settings.max_features}"]
+    kept = f"at most {counted(settings.max_features, 'feature')}" if settings.max_features else "every feature"
+    parts = [f"It keeps {kept} of a picture"]
+    if settings.threshold:
+        parts.append(f"less those under a saliency of {settings.threshold:g}")
     if settings.sampling != current.settings.sampling:
-        flags.append(f"--sampling {settings.sampling}")
+        parts.append(f"by {settings.sampling} sampling")
     if settings.compact or current.settings.compact:
-        flags.append(flag("compact" if settings.compact else "no_compact"))
+        parts.append(f"in the {'compact' if settings.compact else 'standard'} form")
     if settings.has_model and settings.compact:
-        flags.append(f"--model-bits {settings.model_bits}")
-    drops_model = current.settings.has_model and not settings.has_model
-    if drops_model:
-        flags.append("--model none")
-    lines = [f"Choice: {' '.join(flags)}."]
+        parts.append(f"with {counted(settings.model_bits, 'bit')} for each value of the embedding")
+    lines = [", ".join(parts) + "."]
     if effort != current.effort:
-        lines[0] += (
-            f" Queries use {effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}."
+        lines.append(
+            f"Queries use {effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}."
         )
-    changes = [f"size {format_size(current.bytes)} to {format_size(choice.bytes)}"]
-    if choice.accuracy and current.accuracy:
-        change = choice.accuracy.value - current.accuracy.value
-        changes.append(
-            f"{choice.accuracy.name} {current.accuracy.value:.3f} to {choice.accuracy.value:.3f} ({change:+.3f})"
-        )
-        if choice.verified and current.verified:
-            changes.append(f"verified answers {current.verified.value:.0%} to {choice.verified.value:.0%}")
-        changes.append(f"warm query {current.query_ms:.1f} to {choice.query_ms:.1f} ms")
-    same = (settings, effort) == (current.settings, current.effort)
-    lines.append("Those are the present settings." if same else f"Against the present settings: {'; '.join(changes)}.")
-    startup = f"start-up, {plan.startup_ms / 1000:.1f} s for each process, and " if plan.startup_ms else ""
-    lines.append(f"Outside the budget: {startup}the installed program, {format_size(plan.program_bytes)}.")
-    if drops_model:
+    if choice.query_ms and current.query_ms and not _is_same(choice, current):
+        lines.append(f"A warm query takes {choice.query_ms:.1f} ms (now {current.query_ms:.1f}).")
+    if current.settings.has_model and not settings.has_model:
         lines.append(f"This drops {current.settings.model}, and with it the search by kind or by words.")
     if plan.reads_pictures:
         lines.append("The index does not hold all of those features, so applying this reads every picture again.")
+    startup = f", and takes {plan.startup_ms / 1000:.1f} s to start it" if plan.startup_ms else ""
+    lines.append(
+        f"Besides the index, a device needs {format_size(plan.program_bytes)} for the program itself{startup}."
+    )
     return lines
 
 
-def plot(plan: Plan) -> bytes:
-    from cbir.report.plots import panels, to_png
-
-    with panels(size=(6, 3.4)) as (figure, (axes,)):
-        for effort in dict.fromkeys(trial.effort for trial in plan.frontier):
-            trials = [trial for trial in plan.frontier if trial.effort == effort]
-            draw_accuracy(axes, trials, label=f"queries at {effort.picture_size} px")
-        if plan.budget.max_storage and plan.budget.max_storage < 2 * plan.frontier[0].bytes:
-            axes.axvline(plan.budget.max_storage / 1e6, color=GREY, linestyle="--", label="storage budget")
-        assert plan.choice.accuracy
-        ring = {"markersize": 13, "markerfacecolor": "none", "color": "black"}
-        axes.plot(plan.choice.bytes / 1e6, plan.choice.accuracy.value, "o", label="choice", **ring)  # type: ignore[arg-type]
-        axes.legend()
-    return to_png(figure)
+def changes_settings(plan: Plan) -> bool:
+    return not _is_same(plan.choice, plan.current)
 
 
-def sections(plan: Plan) -> list[Section]:
-    drawn = [Plot(plot(plan))] if plan.choice.accuracy else []
-    return [*map(Note, verdict(plan)), *drawn, table(plan)]
+def sections(plan: Plan, outcome: str, command: str) -> list[Section]:
+    """`outcome` says whether the index was changed, and `command` is what would do that."""
+    from cbir.report.plots import one_by_one
+
+    drawn = [Plot(one_by_one(partial(_draw, plan), 1))] if plan.choice.accuracy else []
+    return [
+        Note(outcome, headline(plan), command),
+        Note(" ".join(details(plan))),
+        *drawn,
+        replace(table(plan), title="The best settings at each size"),
+    ]
+
+
+def _is_same(one: Trial, other: Trial) -> bool:
+    return (one.settings, one.effort) == (other.settings, other.effort)
+
+
+def _draw(plan: Plan, panels: list["Axes"]) -> None:
+    (axes,) = panels
+    for effort in dict.fromkeys(trial.effort for trial in plan.frontier):
+        trials = [trial for trial in plan.frontier if trial.effort == effort]
+        draw_accuracy(axes, trials, label=f"queries at {effort.picture_size} px")
+    if plan.budget.max_storage and plan.budget.max_storage < 2 * plan.frontier[0].bytes:
+        axes.axvline(plan.budget.max_storage / 1e6, color=GREY, linestyle="--", label="storage budget")
+    draw_ring(axes, plan.choice, "o", "choice")
+    draw_ring(axes, plan.current, "s", "present setting")
+    if plan.current.bytes > 8 * plan.choice.bytes:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+    axes.legend(labelspacing=0.9)

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import matplotlib
@@ -40,9 +40,24 @@ def panels(
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-def to_png(figure: Figure) -> bytes:
+def side_by_side(draw: Callable[[list[Axes]], None], count: int) -> bytes:
+    """One PNG of so many panels."""
+    with panels(*((2, 2) if count == 4 else (1, count)), size=(5.2, 3.4)) as (figure, each):
+        draw(each)
+    return to_png(figure)
+
+
+def one_by_one(draw: Callable[[list[Axes]], None], count: int) -> list[bytes]:
+    """A PNG of each panel, small enough for a phone to show its text, and sharp on a dense screen."""
+    with contextlib.ExitStack() as stack:
+        made = [stack.enter_context(panels(size=(4.2, 3.2))) for _ in range(count)]
+        draw([axes for _, (axes,) in made])
+    return [to_png(figure, 2 * _DOTS_AN_INCH) for figure, _ in made]
+
+
+def to_png(figure: Figure, dots_an_inch: int = _DOTS_AN_INCH) -> bytes:
     buffer = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(buffer, format="png", dpi=_DOTS_AN_INCH, metadata={"Software": None})
+        figure.savefig(buffer, format="png", dpi=dots_an_inch, metadata={"Software": None})
     return buffer.getvalue()

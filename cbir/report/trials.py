@@ -1,6 +1,6 @@
 """What the reports of a sweep and of a plan share: the columns and the curves of their trials."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cbir.core.settings import Settings
@@ -11,14 +11,36 @@ from cbir.tuning.study import Trial
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-_VERIFIED_NOTE = "Verified is the share of queries whose first result is right and verified."
 SIZE_LABEL = "Index size, MB"
 GREY = "#888888"
+NOW = "now"
+"""Marks the row of the index's present settings."""
+
+_TERMS = {
+    "Saliency": "The measure of how much a feature stands out.",
+    "Sampling": "The order in which features are kept.",
+    "Form": "The compact form stores each feature in fewer bytes, and takes longer to open.",
+    "Model": "How finely each value of the neural model's embedding is stored.",
+    "Threshold": "Features less salient than this, from 0 to 1, are dropped.",
+    "Cap": "The most features that are kept of one picture.",
+    "Features": "How many a picture keeps, on average.",
+    "Query px": "The longer side that a query picture is reduced to.",
+    "N-S": "How many of the first four results are right, from 0 to 4.",
+    "mAP": "Mean average precision: 1 if all the right pictures come first, and lower the later they come.",
+    "proxy recall": "The share of simulated photos, distorted from indexed pictures, that find their original first.",
+    "proxy score": "The mean of the proxy recall and of how well pictures keep their nearest neighbours by the model.",
+    "p_p": "The share of features that vote for the object, in pictures that show it.",
+    "1 - p_n": "The same share in pictures that do not show it. Lower is better.",
+    "Verified": "The share of queries whose first result is right and verified.",
+    "Uniform": "The accuracy at the same size, if features are picked at random and not by saliency.",
+    "Index ms": "The time to index one picture.",
+    "Query ms": "The time of one query, once the program has started.",
+    "Memory": "The peak memory of a process that queries.",
+}
 
 
-def notes_on(trials: Sequence[Trial], notes: Sequence[str]) -> list[str]:
-    return [*notes, _VERIFIED_NOTE] if trials[0].verified else list(notes)
+def terms_of(headers: Iterable[str]) -> dict[str, str]:
+    return {name: _TERMS[name] for header in headers if (name := header.removeprefix("~")) in _TERMS}
 
 
 def word_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
@@ -69,3 +91,8 @@ def draw_scores(
     values, errors = zip(*((score.value, score.standard_error) for score in scores if score), strict=True)
     sizes = [trial.bytes / 1e6 for trial in trials]
     return axes.errorbar(sizes, values, errors, marker=marker, elinewidth=0.8, **style).lines[0].get_color()
+
+
+def draw_ring(axes: "Axes", trial: Trial, marker: str, label: str) -> None:
+    assert trial.accuracy
+    axes.plot(trial.bytes / 1e6, trial.accuracy.value, f"k{marker}", markersize=12, markerfacecolor="none", label=label)

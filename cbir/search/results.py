@@ -9,6 +9,9 @@ import numpy as np
 from cbir.core.places import Located
 from cbir.core.types import Point
 
+CONFIDENCE_WORDS = ((0.95, "Almost certain"), (0.75, "Likely"), (0.25, "Possible"), (0.0, "Unlikely"))
+"""Each with the least confidence that it stands for."""
+
 
 @dataclass(frozen=True)
 class Result(Located):
@@ -78,4 +81,8 @@ class Answer(Sequence[Result]):
 
 def match_text(result: Result) -> str:
     """How a verified result matches."""
-    return f"{result.inliers} inliers, mirrored" if result.mirrored else f"{result.inliers} inliers"
+    return f"{result.inliers} matching features" + (", mirrored" if result.mirrored else "")
+
+
+def confidence_words(confidence: float) -> str:
+    return next(words for least, words in CONFIDENCE_WORDS if confidence >= least)

@@ -13,26 +13,27 @@ from typing import Any
 import numpy as np
 
 from cbir.core.arguments import require_choice, require_count, require_fraction, require_type
-from cbir.core.errors import CbirError, UsageError
+from cbir.core.errors import CbirError, PictureError, UsageError
 from cbir.core.filters import Filter
-from cbir.core.interface import command
-from cbir.core.places import Excerpt
+from cbir.core.places import Excerpt, Item
 from cbir.core.settings import RANKINGS, Effort
 from cbir.core.types import Box
 from cbir.describe.extraction import noise_picture
 from cbir.describe.neural import get_model
-from cbir.describe.query import Query, query_passes
+from cbir.describe.query import Query, query_passes, stored_query
 from cbir.describe.recipe import Recipe
 from cbir.media.files import stream_digest
-from cbir.media.images import Picture, load_picture
+from cbir.media.images import load_picture, part_of
 from cbir.media.scan import files_by_place
 from cbir.media.sources import Source, source_name
 from cbir.search.confidence import confidences
+from cbir.search.hints import hint_for
 from cbir.search.hits import Hit, results_of
 from cbir.search.ranking import Ranker
 from cbir.search.results import Answer, Result
 from cbir.search.words import rank_by_words
 from cbir.store.folder import Store
+from cbir.store.rows import Entry
 from cbir.store.view import View, ViewCache
 from cbir.workers.batch import BatchReader
 
@@ -40,8 +41,6 @@ Focus = Callable[[Query, Recipe], Query]
 """Narrows a query to some of its features."""
 
 _EVERYTHING = Filter()
-_USUAL_DETAIL, _LARGEST_DETAIL = 2, 1000  # in levels, and in pixels
-_LOSSY_AREA = 2_000_000  # such a picture is reduced to well under half its side
 
 
 @dataclass(frozen=True)
@@ -77,19 +76,26 @@ class Searcher:
         """A worker opens the index for itself."""
         return _open_searcher, (self._store.folder, self._lacking)
 
-    def query(self, source: Source, request: Request) -> Answer:
+    def query(self, source: Source | Entry, request: Request) -> Answer:
         started, first = time.perf_counter(), self.view()
         effort = request.effort or first.state.effort
-        picture = load_picture(source, effort.picture_size, request.box)
+        box, passes = self._passes(source, request.box, effort)
+        tried: list[Query] = []
+
+        def noted(recipe: Recipe) -> Iterator[Query]:
+            for query in passes(recipe):
+                tried.append(query)
+                yield query
 
         def rank(view: View) -> list[Hit]:
             unlisted = _own_slots(source, view) if request.exclude_self else None
-            return _rank(picture, view, self._query_recipe(view.recipe, request), request, effort, unlisted)
+            recipe = self._query_recipe(view.recipe, request)
+            return _rank(noted(recipe), view, recipe, request, effort, unlisted)
 
         name = source_name(source) if isinstance(source, str | os.PathLike) else None
-        results = self._results(first, request.filter, rank, picture.box)
+        results = self._results(first, request.filter, rank, box)
         is_found = any(result.verified for result in results) or request.exclude_self
-        hint = None if is_found else _detail_hint(picture, first.filtered(request.filter))
+        hint = None if is_found else hint_for(tried[-1], box, first.filtered(request.filter))
         return Answer(name, results, 1000 * (time.perf_counter() - started), hint=hint)
 
     def query_text(self, words: str, top: int, wanted: Filter) -> Answer:
@@ -115,6 +121,19 @@ class Searcher:
     def warm_up(self) -> None:
         """Compile or load the kernels."""
         self.query(noise_picture().pixels, Request())
+
+    def _passes(
+        self, source: Source | Entry, box: Box | None, effort: Effort
+    ) -> tuple[Box, Callable[[Recipe], Iterable[Query]]]:
+        """The part of the picture that is searched for, and what makes a query's passes of it."""
+        if not isinstance(source, Entry):
+            picture = load_picture(source, effort.picture_size, box)
+            return picture.box, lambda recipe: query_passes(picture, recipe, effort)
+        record = self._store.catalogue.records_by_id([source.id]).get(source.id)
+        if record is None:
+            raise PictureError(source.path or str(source.key), "it is no longer in the index")
+        part = part_of(source.size, box)
+        return part, lambda recipe: [stored_query(record, part, effort.features)]
 
     def _results(
         self, view: View, wanted: Filter, rank: Callable[[View], list[Hit]], box: Box = (0, 0, 1, 1)
@@ -158,9 +177,8 @@ def _open_searcher(folder: Path, lacking: set[str]) -> Searcher:
 
 
 def _rank(
-    picture: Picture, view: View, recipe: Recipe, request: Request, effort: Effort, unlisted: np.ndarray | None
+    passes: Iterable[Query], view: View, recipe: Recipe, request: Request, effort: Effort, unlisted: np.ndarray | None
 ) -> list[Hit]:
-    passes: Iterable[Query] = query_passes(picture, recipe, effort)
     if request.focus or request.ranking == "bof":  # both need all of the query's features
         *_, fullest = passes
         passes = [request.focus(fullest, recipe) if request.focus else fullest]
@@ -170,22 +188,12 @@ def _rank(
     return [Hit(item.slot, item.score, item.fit, sure) for item, sure in chances if sure >= request.min_confidence]
 
 
-def _own_slots(source: Source, view: View) -> np.ndarray:
+def _own_slots(source: Source | Entry, view: View) -> np.ndarray:
     """Those of the query's own file or, where only its bytes are known, of whatever has those very bytes."""
     catalogue = view.store.catalogue
+    if isinstance(source, Entry):
+        return view.slots_of(catalogue.ids_of([Item(source.key) if source.key else source.path]))
     if isinstance(source, bytes):
         return view.slots_of(catalogue.ids_with_digest(stream_digest(io.BytesIO(source))))
     names = [source_name(source)] if isinstance(source, str | os.PathLike | Excerpt) else []
     return view.slots_of(catalogue.ids_of({*names, *map(os.path.realpath, names)}))
-
-
-def _detail_hint(picture: Picture, view: View) -> str | None:
-    """A small query may be a detail that is lost when a large picture is reduced."""
-    snapshot, detail = view.snapshot, view.recipe.settings.detail
-    left, top, right, bottom = picture.box
-    if detail >= _USUAL_DETAIL or max(right - left, bottom - top) > _LARGEST_DETAIL:
-        return None
-    is_large = snapshot.sizes[:, 0] * snapshot.sizes[:, 1] >= _LOSSY_AREA * 4**detail
-    if not (is_large & snapshot.live & (view.layout.time < 0 if view.layout else True)).any():
-        return None
-    return f"If this is a small detail of a large picture, {command('cbir index --detail 2')} may find it."

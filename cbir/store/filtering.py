@@ -26,8 +26,8 @@ def passing_heads(connection: Connection, wanted: Filter, roots: Sequence[str], 
     """Their ids, in any order. `dates` are those of `read_dates`, if the filter has any."""
     found = [_with_any(connection, name, values) for name, values in wanted.where]
     if wanted.within:
-        inside = or_(*(_within(connection, place, roots) for place in wanted.within))
-        found.append(integers(connection, select(pictures.c.id).where(inside))[:, 0])
+        in_any = or_(*(_within(connection, place, roots) for place in wanted.within))
+        found.append(integers(connection, select(pictures.c.id).where(in_any))[:, 0])
     if dates is not None:
         found.append(_dated(dates, wanted))
     return functools.reduce(lambda some, others: some[np.isin(some, others)], found)
@@ -45,6 +45,13 @@ def read_dates(connection: Connection) -> np.ndarray:
     return integers(connection, statement)
 
 
+def inside(folder: str) -> ColumnElement[bool]:
+    """Whether a row of `folders` is this folder, or lies within it."""
+    start = os.fsencode(os.path.join(folder, ""))
+    # Whatever starts with a folder's path sorts between that and the same with its separator raised by one.
+    return and_(folders.c.path >= start, folders.c.path < start[:-1] + bytes([start[-1] + 1]))
+
+
 def _with_any(connection: Connection, name: str, values: Sequence[str]) -> np.ndarray:
     hashes, found = [fact_hash((name, value)) for value in values], [np.empty(0, np.int64)]
     for start in range(0, len(hashes), _VALUES_A_STATEMENT):
@@ -57,11 +64,9 @@ def _within(connection: Connection, place: str, roots: Sequence[str]) -> ColumnE
     """A relative path is taken from here or, if nothing is indexed there, from each root."""
     for spellings in ({os.path.abspath(place), os.path.realpath(place)}, {os.path.join(root, place) for root in roots}):
         paths = list(map(os.path.normpath, spellings))
-        starts = [os.fsencode(os.path.join(path, "")) for path in paths]
-        # Whatever starts with a folder's path sorts between that and the same with its separator raised by one.
-        inside = or_(False, *(and_(folders.c.path >= s, folders.c.path < s[:-1] + bytes([s[-1] + 1])) for s in starts))
-        if connection.scalar(select(exists().where(inside))):
-            return pictures.c.folder_id.in_(select(folders.c.id).where(inside))
+        in_any = or_(False, *map(inside, paths))
+        if connection.scalar(select(exists().where(in_any))):
+            return pictures.c.folder_id.in_(select(folders.c.id).where(in_any))
         if files := keys.ids_of(connection, paths):
             return pictures.c.id.in_(files)
     raise UsageError(f"no indexed picture is in {place}: check the path against {command('cbir info')}")

@@ -61,7 +61,7 @@ class View:
             return read_dates(connection)
 
     def _passing(self, wanted: Filter) -> Snapshot:
-        dates = None if wanted.after is None and wanted.before is None else self._dates
+        dates = self._dates if wanted.has_dates else None
         with self.store.database.reading() as connection:
             chosen = self.slots_of(passing_heads(connection, wanted, sorted(self.state.scope.roots), dates))
         snapshot = self.snapshot.only(chosen)

@@ -6,8 +6,6 @@ import numpy as np
 
 from cbir.core.records import Record
 
-_POOL = 2_000_000
-
 
 def stand_ins(records: Sequence[Record], count: int, seed: int = 0) -> Iterator[Record]:
     """Each has a real picture's size and feature count, and features drawn from all of them.
@@ -17,11 +15,9 @@ def stand_ins(records: Sequence[Record], count: int, seed: int = 0) -> Iterator[
     """
     random = np.random.default_rng(seed)
     pool = np.concatenate([record.features for record in records])
-    pool = pool[random.permutation(len(pool))[:_POOL]]
     for model, other in random.integers(len(records), size=(count, 2)):
-        record, length = records[model], min(len(records[model].features), len(pool))
-        start = random.integers(len(pool) - length + 1)
-        features = pool[start : start + length].copy()
+        record, length = records[model], len(records[model].features)
+        features = pool[random.integers(max(1, len(pool)), size=length)]
         features["signature"] ^= np.bitwise_and.reduce(random.integers(2**64, size=(3, length), dtype=np.uint64))
         blends = {name: own // 2 + records[other].descriptors[name] // 2 for name, own in record.descriptors.items()}
-        yield Record(record.size, features, record.ranks[:length], blends)
+        yield Record(record.size, features, record.ranks, blends)

@@ -41,6 +41,8 @@ class Sweep:
     estimated: list[str]
     """The fields that come from a sample or a model, and not from the whole index."""
     notes: list[str]
+    present: Settings
+    """The index's own."""
     curves: dict[str, list[Trial]] = field(default_factory=dict)
     """If asked for: learnt, weighted and uniform selection, each at the index's cap and at halves of it."""
 
@@ -113,7 +115,7 @@ def sweep(
     notes = [*study.notes, note]
     if stored.has_model and get_model(stored.model).architecture.drops_patches:
         notes.append(f"To vary the share of patches that the model computes, see {command('cbir sweep --patches')}.")
-    return Sweep(rows, study.storage.pictures, estimated, notes, curves)
+    return Sweep(rows, study.storage.pictures, estimated, notes, stored, curves)
 
 
 def _selections(own: Settings, uniform: Settings) -> dict[str, Settings]:

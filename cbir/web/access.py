@@ -11,10 +11,11 @@ from typing import Self
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cbir.core.errors import UsageError
+from cbir.web.refusals import refusal, route_of, token_refusal
 
 MAX_UPLOAD_BYTES = 200_000_000
 
@@ -106,28 +107,32 @@ class Guard:
     def _early_response(self, request: Request) -> Response | None:
         host = request.headers.get("host", "")
         if not self.access.allows_host(host):
-            return _refusal(400, f"this server does not answer to the name {host!r}: start it with --allow-host NAME")
+            message = f"this server does not answer to the name {host!r}: start it with --allow-host NAME"
+            return refusal(request, 400, message)
         origin = request.headers.get("origin", f"http://{host}")
-        is_foreign = origin.partition("://")[2] != host
+        # A proxy may change the host. A browser's own word that the request is the page's cannot be forged by a site.
+        is_foreign = origin.partition("://")[2] != host and request.headers.get("sec-fetch-site") != "same-origin"
         if is_foreign and origin not in self.access.origins:
-            return _refusal(403, "the request comes from another site's page: name that site with --allow-origin")
+            message = "the request comes from another site's page: name that site with --allow-origin"
+            return refusal(request, 403, f"{message}, or have your proxy pass the Host header on")
         if int(request.headers.get("content-length", 0)) > MAX_UPLOAD_BYTES + _FORM_BYTES:
-            return _refusal(413, _TOO_LARGE)
-        is_public = request.scope["path"].removeprefix(request.scope.get("root_path", "")) == _HEALTH
-        return self._sign_in(request, is_foreign) if self.access.token and not is_public else None
+            return refusal(request, 413, _TOO_LARGE)
+        return self._sign_in(request, is_foreign) if self.access.token and route_of(request) != _HEALTH else None
 
     def _sign_in(self, request: Request, is_foreign: bool) -> Response | None:
         cookie = f"cbir-{request.url.port or 'token'}"  # a host's cookies go to all its ports
-        if request.url.path == "/" and self.access.accepts(token := request.query_params.get("token", "")):
+        token = request.query_params.get("token", "").strip()
+        if route_of(request) == "/" and self.access.accepts(token):
             response = RedirectResponse("./", 303)  # takes the token out of the address bar
-            response.set_cookie(cookie, token, httponly=True, samesite="lax")
+            is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+            # With no path, the browser keeps it for the folder that it asked for, wherever a proxy has put that.
+            response.set_cookie(cookie, token, path=None, secure=is_secure, httponly=True, samesite="lax")
             return response
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         remembered = "" if is_foreign else request.cookies.get(cookie, "")  # another site has to know the token itself
         if self.access.accepts(bearer if scheme.lower() == "bearer" else remembered):
             return None
-        message = "a token is needed: open the address that `cbir serve` printed, or send Authorization: Bearer TOKEN"
-        return _refusal(401, message, {"www-authenticate": "Bearer"})
+        return token_refusal(request, is_wrong=bool(token or bearer or remembered))
 
 
 def _origin(address: str) -> str:
@@ -137,7 +142,3 @@ def _origin(address: str) -> str:
         raise UsageError(f"{address!r} is no origin: name one site, with no path, such as https://shop.example.org")
     scheme, host, port = match.groups("")
     return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
-
-
-def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"error": message}, status, headers)

@@ -16,14 +16,14 @@ from starlette.middleware.cors import CORSMiddleware
 
 from cbir.api.index import Index
 from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
-from cbir.web import items, routes
+from cbir.web import collection, items, searches
 from cbir.web.access import Access, Guard
 from cbir.web.context import Json
 from cbir.workers.threads import core_count
 
 _STATIC = Path(__file__).parent / "static"
 _SHARED_STYLE = Path(__file__).parents[1] / "report" / "templates" / "base.css"
-_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
+_PAGE_POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'"
 _STATUSES = {UsageError: 400, PictureError: 404, IndexBusyError: 503, DamagedIndexError: 500, CbirError: 409}
 
 
@@ -43,8 +43,8 @@ def create_app(index: Index, access: Access, writable: bool = False) -> FastAPI:
     # Not in the lifespan, which never runs for an app that is mounted inside another.
     app.state.workers = ThreadPoolExecutor(max(2, core_count()))
     app.state.writer, app.state.waiting = ThreadPoolExecutor(1) if writable else None, 0
-    app.include_router(routes.router)
-    app.include_router(items.router)
+    for routes in (searches, collection, items):
+        app.include_router(routes.router)
     app.add_middleware(Guard, access=access)
     if access.origins:
         methods, headers = ["GET", "POST", "PUT", "DELETE"], ["authorization"]

@@ -7,22 +7,42 @@ from pydantic import BaseModel, ConfigDict, Field
 from cbir.core.errors import UsageError
 from cbir.core.filters import parse_where
 from cbir.core.types import Box
+from cbir.store.browsing import Order
+from cbir.store.rows import LARGEST_ID
 
 Pixels = float
 
 
-class _Options(BaseModel):
+class _Filters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    top: int = Field(10, ge=1, le=10_000, description="How many results.")
     within: list[str] = Field([], description="Search only in these folders. A relative path may start at a root.")
     after: str | None = Field(None, description="Only pictures taken from then on, such as 2021 or 2021-06-30.")
     before: str | None = Field(None, description="Only pictures taken before then.")
     where: list[str] = Field([], description="NAME=VALUE: only items with this metadata.")
 
-    def arguments(self) -> dict[str, Any]:
+    def filters(self) -> dict[str, Any]:
         """As the Python API takes them."""
-        return self.model_dump() | {"within": self.within or None, "where": parse_where(self.where)}
+        return {
+            "within": self.within or None,
+            "after": self.after,
+            "before": self.before,
+            "where": parse_where(self.where),
+        }
+
+
+class BrowseOptions(_Filters):
+    name: str = Field("", max_length=200, description="Words that the file's name or the key has to hold.")
+    order: Order = Field("added", description="added and latest go by when it was indexed; oldest and newest by date.")
+    start: int = Field(0, ge=0, le=LARGEST_ID, description="How many pictures to pass over.")
+    limit: int = Field(60, ge=1, le=1000)
+
+
+class _Options(_Filters):
+    top: int = Field(10, ge=1, le=10_000, description="How many results.")
+
+    def arguments(self) -> dict[str, Any]:
+        return self.model_dump() | self.filters()
 
 
 class TextOptions(_Options):
@@ -94,6 +114,30 @@ class Pictures(BaseModel):
     next: int | None = Field(description="The `after` of the next page, if there is one.")
 
 
+class Listing(BaseModel):
+    pictures: list[Picture]
+    matching: int = Field(description="How many pass, on all the pages.")
+
+
+class Folder(BaseModel):
+    path: str
+    depth: int = Field(description="0 for a root.")
+
+
+class Folders(BaseModel):
+    folders: list[Folder]
+
+
+class Status(BaseModel):
+    version: str = Field(description="It changes whenever the index does.")
+    images: int
+    items: int
+    bytes: int
+    takes_words: bool = Field(description="Whether the index can be searched by words.")
+    offline: list[str] = Field(description="The roots that are not there now.")
+    confidence_words: list[tuple[float, str]] = Field(description="Each with the least confidence that it stands for.")
+
+
 class Preview(BaseModel):
     width: int
     height: int
@@ -102,6 +146,8 @@ class Preview(BaseModel):
 
 class Features(BaseModel):
     threshold: float = Field(description="The index's own.")
+    max_features: int = Field(description="The index's cap, or 0.")
+    min_features: int = Field(description="So many are kept at any threshold.")
     saliency: str | None = Field(description="The map, as a grey PNG in a data URL.")
     features: list[tuple[Pixels, Pixels, Pixels, float | None]] = Field(
         description="x, y, scale, and the highest threshold that keeps the feature: null if the cap drops it."

@@ -24,9 +24,9 @@ def serve(
     no_token: bool,
     origins: Sequence[str],
     writable: bool,
-    ready: Callable[[str], None],
+    ready: Callable[[str, bool], None],
 ) -> None:
-    """Answer until interrupted. `ready` is given the address to open, with the token."""
+    """Answer until interrupted. `ready` is given the address to open, and whether other devices can."""
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         access = Access.at(address, names, token, host, no_token, origins)
@@ -35,7 +35,7 @@ def serve(
             app, log_level="error", ws="none", proxy_headers=False, timeout_keep_alive=75, timeout_graceful_shutdown=5
         )
         with one_thread(), contextlib.suppress(KeyboardInterrupt):
-            ready(_url(address, port, access.token))
+            ready(_url(address, port, access.token), access.any_address)
             uvicorn.Server(config).run([listener])
 
 
@@ -53,6 +53,17 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _url(address: str, port: int, token: str | None) -> str:
     if ipaddress.ip_address(address).is_unspecified:
-        address = socket.gethostname()
+        address = _network_address(ipaddress.ip_address(address).version)
     host = f"[{address}]" if ":" in address else address
     return f"http://{host}:{port}/" + (f"?{urlencode({'token': token})}" if token else "")
+
+
+def _network_address(version: int) -> str:
+    """The one that other devices reach this machine at. A phone can seldom look up the machine's name."""
+    family, elsewhere = (socket.AF_INET, "192.0.2.1") if version == 4 else (socket.AF_INET6, "2001:db8::1")
+    try:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect((elsewhere, 9))  # sends nothing: it only makes the system choose a route
+            return probe.getsockname()[0]
+    except OSError:
+        return socket.gethostname()

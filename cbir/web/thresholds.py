@@ -8,6 +8,9 @@ import numpy as np
 from PIL import Image
 
 from cbir.api.index import Index
+from cbir.core.errors import UsageError
+from cbir.core.interface import option
+from cbir.core.trust import is_custom, trusted_names
 from cbir.describe.extraction import Selection, choose_before_threshold
 from cbir.media.images import load_picture
 from cbir.media.sources import Source
@@ -21,6 +24,13 @@ THRESHOLDS = [step / 100 for step in range(101)]
 def threshold_preview(index: Index, source: Source) -> dict[str, Any]:
     view, picture = index.searcher.view(), load_picture(source)
     settings = view.recipe.settings
+    if is_custom(settings.saliency) and settings.saliency not in trusted_names():
+        raise UsageError(
+            "the index's saliency measure is code from outside cbir: to preview it, and if you trust it, "
+            f"start the server with {option('saliency', settings.saliency)}"
+        )
+    if None in (sizes := _projected_bytes(view)):
+        _projected_bytes.cache_clear()  # the files may be back by the next request
     selection = choose_before_threshold(picture.pixels, settings, view.recipe.statistics)
     keypoints, zoom = selection.candidates.keypoints, picture.size[0] / picture.pixels.shape[1]
     highest = np.full(len(keypoints), None)
@@ -28,11 +38,11 @@ def threshold_preview(index: Index, source: Source) -> dict[str, Any]:
         highest[selection.kept_at(replace(settings, threshold=threshold))] = threshold
     circles = (np.column_stack([keypoints.xy, keypoints.scale]).astype(float) * zoom).round(1).tolist()
     return {
-        "threshold": settings.threshold,
+        **{name: getattr(settings, name) for name in ("threshold", "max_features", "min_features")},
         "saliency": _saliency_map(selection, settings.saliency),
         "features": [[*circle, threshold] for circle, threshold in zip(circles, highest, strict=True)],
         "bytes": index.store.size(),
-        "projected_bytes": _projected_bytes(view),
+        "projected_bytes": sizes,
     }
 
 

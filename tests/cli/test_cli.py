@@ -45,7 +45,8 @@ def test_the_json_contract(cli, indexed):
 
 def test_the_table_and_no_match(cli, indexed):
     assert re.search(
-        r"1 +0\.\d+ +0\.99\d +\d+ inliers +320x240 +0,0,320,240 +photos/2.jpg", cli("query", "photos/2.jpg").out
+        r"1 +0\.\d+ +0\.99\d +\d+ matching features +320x240 +0,0,320,240 +photos/2.jpg",
+        cli("query", "photos/2.jpg").out,
     )
     painting(9).save("other.png")
     done = cli("query", "other.png", "--verified-only")

@@ -15,7 +15,7 @@ from cbir.describe.neural import get_model
 from cbir.describe.neural.encoder import _encoder, encoder_of
 from cbir.describe.recipe import Recipe
 from cbir.describe.saliency.gbvs import gbvs_map
-from cbir.report.plan import verdict
+from cbir.report.plan import details
 from cbir.search import lookup
 from cbir.search.embeddings import model_factors
 from cbir.store.snapshot import Snapshot
@@ -139,7 +139,7 @@ def test_tuning_packs_the_embedding_and_drops_it_only_if_it_must(pictorial, copy
     assert stored(copy) == stored(fresh)
 
     bare = replace(plan, choice=replace(plan.choice, settings=copy.settings.without_model()))
-    assert any("This drops" in line for line in verdict(bare))
+    assert any("This drops" in line for line in details(bare))
     assert copy.tuner.apply(bare, confirm=True).settings.model == "none"
     assert names(copy.query(painting(2), top=1)) == ["2.jpg"]
 

@@ -14,11 +14,11 @@ MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 def test_a_page_holds_its_pictures_tables_and_plots(tmp_path):
     painting(0, (1600, 1200)).save(tmp_path / "large.jpg")
     card = Card(str(tmp_path / "large.jpg"), score=0.8126, outlines=[[(10, 20), (900, 20), (900, 700), (10, 700)]])
-    sections = [Cards([card]), Table(["Bytes"], [[1234]]), Plot(encode(painting(1), "PNG")), Note("A remark")]
+    sections = [Cards([card]), Table(["Bytes"], [[1234]]), Plot([encode(painting(1), "PNG")]), Note("A remark")]
     write_page(tmp_path / "page.html", "A title", sections)
     page = Page(tmp_path / "page.html")
     assert [(image.format, image.size) for image in page.images()] == [("JPEG", (320, 240)), ("PNG", (320, 240))]
-    assert {"A title", "large.jpg", "0.813", "Bytes", "1234", "A remark"} <= set(page.text)
+    assert {"A title", "large.jpg", "Score 0.813", "Bytes", "1234", "A remark"} <= set(page.text)
     assert page.all("svg")[0]["viewbox"] == "0 0 1600 1200"
     assert page.all("polygon")[0]["points"].split() == ["10,20", "900,20", "900,700", "10,700"]
     assert not page.all("script") + page.all("link")

@@ -1,80 +1,29 @@
-"""The served page and the reports, in a real browser."""
+"""Searching with the served page, in Chromium."""
 
 import io
 import re
-import shutil
 
+import pillow_heif
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import cbir
-from tests.support import paint
-from tests.support.serving import served
-
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-MARKUP = "<img src=x onerror=alert(1)>.jpg"
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH; .ci/run installs Debian's")
-expect.set_options(timeout=60_000)
+from tests.support import names, paint, painting
+from tests.support.browsing import MARKUP, open_picture, verified
+from tests.support.serving import app_of, running
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture(scope="module")
-def index(photos, tmp_path_factory):
-    """The photos, two of them again in a collage, and a picture whose name is markup."""
-    folder = tmp_path_factory.mktemp("collection")
-    collage = Image.new("RGB", (1112, 512), "white")
-    collage.paste(Image.open(photos / "astronaut.png"))
-    collage.paste(Image.open(photos / "coffee.png"), (512, 56))
-    collage.save(folder / "collage.jpg", quality=90)
-    paint(folder, [0])[0].rename(folder / MARKUP)
-    index = cbir.Index.create(tmp_path_factory.mktemp("index"))
-    index.add(photos, folder, workers=1)
-    return index
-
-
-@pytest.fixture(scope="module")
-def url(index):
-    with served(index.folder, "--no-token") as (url, _):
-        yield url
-
-
-@pytest.fixture
-def page(browser, url):
-    """Every test also checks that no script fails, no dialog opens, and nothing is fetched from elsewhere."""
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 800}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog) or dialog.dismiss())
-    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:", "file:")) or faults.append(r.url))
-    page.goto(url)
-    yield page
-    page.close()
-    assert not faults
-
-
-def verified(page):
-    return page.locator("#results[aria-busy=false] figure", has=page.locator(".badge")).locator(".name")
-
-
-def open_picture(page, name):
-    page.get_by_role("link", name=f"Search from {name}").click()
-    expect(page.locator("#query-name")).to_have_text(name)
-    expect(verified(page).first).to_have_text(name)
-
-
-def test_pick_a_picture_and_see_why_it_matched(page, index, photos):
+def test_pick_a_picture_and_see_why_it_matched(page, collection, photos):
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Choose a picture").click()
     chooser.value.set_files(photos / "coffee.png")
     expect(verified(page)).to_have_text(["coffee.png", "collage.jpg"])
+    expect(page.locator(".confidence").first).to_have_text("Almost certain99%")
+    expect(page.locator(".confidence").last).to_contain_text("Unlikely")
     page.get_by_role("button", name="Why?").last.click()
-    expect(page.locator("#why-pair circle")).to_have_count(2 * index.query(photos / "coffee.png")[1].inliers)
+    expect(page.locator("#why-text")).to_contain_text(f"{collection.query(photos / 'coffee.png')[1].inliers} features")
+    assert 20 <= page.locator("#why-pair line").count() <= 40
     # Each line ends within the cup's place in the collage.
     cup = page.locator("#why-pair polygon").bounding_box()
     for dot in page.locator("#why-pair circle:last-child").all()[::10]:
@@ -124,6 +73,12 @@ def test_the_keyboard_alone_picks_a_picture_and_a_box(page):
     for key in ("Tab", "ArrowRight", "ArrowUp", "Shift+ArrowRight", "Enter"):
         page.keyboard.press(key)
     expect(page).to_have_url(re.compile("box=128,107,405,363$"))
+    searched = page.locator("#box").bounding_box()
+    page.keyboard.press("ArrowDown")
+    assert page.locator("#box").bounding_box() != searched
+    page.keyboard.press("Tab")  # which leaves the results as they are, so the box has to go back
+    assert page.locator("#box").bounding_box() == searched
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("Escape")
     expect(page).to_have_url(re.compile(r"picture=\d+$"))
 
@@ -143,23 +98,31 @@ def test_the_slider_drops_features_and_shrinks_the_index(page):
     assert 0 < after[0] < before[0] / 2
     assert after[1] < before[1]
     assert after[2] != before[2]
+    expect(page.locator("#cap")).to_contain_text(re.compile("at most the best 512 .* never the best"))
+    page.get_by_role("button", name="Index: 0.00").click()
+    assert reading() == before
 
 
 def test_a_bad_file_is_explained_and_the_page_goes_on(page, photos):
     page.set_input_files("#file", {"name": MARKUP, "mimeType": "image/jpeg", "buffer": b"some words"})
     expect(page.get_by_role("alert")).to_contain_text(f"Cannot read {MARKUP}: not a picture")
+    pillow_heif.from_pillow(painting(1)).save(heic := io.BytesIO(), quality=30)
+    page.set_input_files("#file", {"name": "cut.heic", "mimeType": "image/heic", "buffer": heic.getvalue()[:900]})
+    expect(page.get_by_role("alert").locator("p")).to_have_text(
+        "Cannot read cut.heic: the file is damaged or truncated"
+    )
     page.set_input_files("#file", photos / "rocket.jpg")
     expect(verified(page)).to_have_text(["rocket.jpg"])
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
-def test_a_name_stays_text_in_the_page_and_in_a_report(page, index, cli, tmp_path):
+def test_a_name_stays_text_in_the_page_and_in_a_report(page, collection, cli, tmp_path):
     open_picture(page, MARKUP)
-    page.get_by_role("button", name="Why?").click()
+    page.get_by_role("button", name="Why?").first.click()
     expect(page.locator("#why-text")).to_contain_text(MARKUP)
     assert page.locator("[onerror]").count() == 0
-    (path,) = (entry.path for entry in index.pictures() if entry.path.endswith(MARKUP))
-    cli("query", path, "--index", index.folder, "--html", "found.html", "--verified-only")
+    (path,) = (entry.path for entry in collection.pictures() if entry.path.endswith(MARKUP))
+    cli("query", path, "--index", collection.folder, "--html", "found.html", "--verified-only")
     page.goto((tmp_path / "found.html").as_uri())
     expect(page.locator(".name")).to_have_text([MARKUP, MARKUP])
     assert page.locator("[onerror]").count() == 0
@@ -180,44 +143,26 @@ def test_loading_failure_and_no_match_each_have_a_state(page, tmp_path):
     expect(page.get_by_role("heading", name="No match")).to_be_visible()
 
 
-def test_a_bookmark_of_a_removed_picture_leads_to_the_collection(page, url):
-    page.goto(f"{url}#picture=999")
-    expect(page.get_by_role("alert")).to_contain_text("No indexed picture")
+def test_a_plain_part_is_said_to_have_too_little_detail(page):
+    open_picture(page, "rocket.jpg")
+    page.goto(f"{page.url}&box=100,5,280,90")
+    expect(page.locator("#remark")).to_contain_text("too little detail")
+
+
+def test_a_search_by_words_is_offered_where_the_index_can_answer(page, visit, siglip, tmp_path):
     expect(page.locator("#collection figure")).to_have_count(11)
-
-
-def test_a_phone_needs_no_sideways_scrolling_in_light_or_dark(page):
-    page.set_viewport_size({"width": 320, "height": 640})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
-    open_picture(page, MARKUP)
-    page.keyboard.press("Tab")  # the keys' legend comes and goes without moving anything
-    page.get_by_role("button", name="Why?").click()
-    page.get_by_role("button", name="Close").click()
-    page.get_by_text("Saliency and index size").click()
-    expect(page.locator("#overlay")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
-    for scheme, is_bright in (("light", True), ("dark", False)):
-        page.emulate_media(color_scheme=scheme)
-        assert (Image.open(io.BytesIO(page.screenshot())).convert("L").getpixel((2, 2)) > 128) == is_bright
+    expect(page.get_by_label("Search by words")).to_be_hidden()
+    index = cbir.Index.create(tmp_path / "index", cbir.Settings(model=str(siglip)))
+    index.add(paint(tmp_path / "photos", range(3)), workers=1)
+    with running(app_of(index)) as url:
+        page.goto(url)
+        page.get_by_label("Search by words").fill("red & <b>blue</b>")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Pictures like “red & <b>blue</b>”")).to_be_visible()
+        page.reload()
+        expect(page.locator("#results .name")).to_have_text(names(index.query_text("red & <b>blue</b>")))
 
 
 def test_the_openapi_page_works_offline(page):
     page.get_by_role("link", name="API").click()
     expect(page.locator("[data-path='/api/query']").first).to_be_visible()
-
-
-def test_an_empty_index_behind_a_token_fills_while_it_is_served(page, tmp_path):
-    index = cbir.Index.create(tmp_path / "index")
-    with served(index.folder, "--token", "a+long/secret") as (url, _):
-        page.goto(url)
-        expect(page.get_by_role("heading", name="No pictures yet")).to_be_visible()
-        assert "token" not in page.url
-        paths = paint(tmp_path / "photos", [0])
-        for number in range(1, 62):
-            shutil.copy(paths[0], paths[0].with_stem(str(number)))
-        index.add(tmp_path / "photos", workers=1)
-        paths[0].unlink()
-        page.reload()
-        expect(page.locator("#collection figure").first).to_contain_text("Offline")
-        page.get_by_role("button", name="Show more pictures").click()
-        expect(page.locator("#collection figure")).to_have_count(62)

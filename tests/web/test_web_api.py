@@ -6,12 +6,15 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import httpx
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image, JpegImagePlugin
 
 import cbir
+from cbir.core import trust
 from cbir.web import access, schemas
 from cbir.web.access import Access
 from cbir.web.app import create_app
@@ -65,6 +68,7 @@ def test_the_openapi_page_describes_what_is_sent(client, photos):
     assert best.keys() == client.get("/openapi.json").json()["components"]["schemas"]["Result"]["properties"].keys()
     assert len(schemas.Result(**best).matches) == best["inliers"] > 20
     assert client.get("/api/pictures/1/features").json().keys() == schemas.Features.model_fields.keys()
+    assert client.get("/api/status").json().keys() == schemas.Status.model_fields.keys()
 
 
 def test_the_collection_comes_in_pages(client, photo_index):
@@ -94,6 +98,8 @@ def test_an_upload_that_is_no_picture_is_told_why(client, photos, route, content
         ("/api/pictures/1/query?box=0,0,9000,9000", 400, "outside"),
         ("/api/pictures/1/query?top=0", 422, "top"),
         ("/api/pictures/1/query?verified-only=1", 422, "verified-only"),
+        ("/api/collection?order=size", 422, "order"),
+        ("/api/collection?after=soon", 400, "give a date"),
         ("/api/pictures/999/image", 404, "999"),
         (f"/api/pictures/{10**30}", 422, "id"),
         ("/api/pictures/photo.jpg/image", 422, "id"),
@@ -133,8 +139,14 @@ def test_only_the_indexed_content_is_served(own, tmp_path):
     os.utime(touched, (0, 0))
     shutil.copy(paint(tmp_path / "private", [3])[0], replaced)
     gone.unlink()
-    for route in ("image", "query", "features"):
+    for route in ("image", "features"):
         assert [client.get(f"/api/pictures/{id_}/{route}").status_code for id_ in (1, 2, 3)] == [200, 409, 404]
+    for id_ in (2, 3):  # by their stored features
+        first = client.get(f"/api/pictures/{id_}/query?box=80,60,240,180").json()["results"][0]
+        assert (first["id"], first["region"][0]) == (id_, pytest.approx([80, 60], abs=2))
+    etag = {"if-none-match": client.get("/api/pictures/1/image").headers["etag"]}
+    touched.unlink()
+    assert client.get("/api/pictures/1/image", headers=etag).status_code == 404
 
 
 def test_a_name_that_is_not_utf8_survives_the_json(own, tmp_path):
@@ -264,3 +276,51 @@ def test_a_deleted_index_is_no_longer_served(own, tmp_path):
     assert client.get("/api/pictures/2/image").status_code == 404
     answer = client.post("/api/query", files=upload(tmp_path / "private/1.jpg")).json()
     assert [result["path"] for result in answer["results"]] == [str(tmp_path / "other/3.jpg")]
+
+
+def test_the_collection_is_sorted_by_date_and_its_folders_open_one_by_one(own, tmp_path):
+    index, client = own
+    root = tmp_path / "photos"
+    paths = [paint(root / folder, [seed])[0] for seed, folder in enumerate(["b/deep/er", "a", "b", "a-z"])]
+    for year, path in zip((3, 1, 4, 2), paths, strict=True):
+        os.utime(path, (0, year * 10**8))
+    index.add(root, workers=1)
+
+    def listed(**parameters):
+        page = client.get("/api/collection", params=parameters).json()
+        return [os.path.basename(picture["path"])[0] for picture in page["pictures"]], page["matching"]
+
+    def tree(**parameters):
+        folders = client.get("/api/folders", params=parameters).json()["folders"]
+        return [(os.path.basename(folder["path"]), folder["depth"]) for folder in folders]
+
+    assert listed(order="oldest") == (["1", "3", "0", "2"], 4)
+    assert listed(order="newest", start=1, limit=2) == (["0", "3"], 4)
+    assert listed(order="name", within="b", limit=1) == (["0"], 2)
+    assert listed(name=".JPG 2", start=9) == ([], 1)
+    assert tree() == [("photos", 0), ("a", 1), ("a-z", 1), ("b", 1)]
+    assert tree(opened=str(root / "b"))[3:] == [("b", 1), ("deep", 2)]
+
+
+def test_serving_on_a_network_prints_a_code_that_a_phone_can_read(cli, photo_index, monkeypatch):
+    url = "http://192.0.2.7:8000/?token=a-long-secret-of-the-usual-length"
+    monkeypatch.setattr("cbir.web.server.serve", lambda *arguments: arguments[-1](url, True))
+    lines = cli("serve", "--index", photo_index.folder).out.splitlines()[2:]
+    modules = [[block in lit for block in line] for line in lines for lit in ("█▀", "█▄")]
+    drawing = np.kron(modules, np.full((6, 6), 255)).astype(np.uint8)
+    assert cv2.QRCodeDetector().detectAndDecode(drawing)[0] == url
+
+
+def test_a_custom_measure_is_previewed_once_the_server_is_told_to_trust_it(cli, tmp_path, monkeypatch):
+    (tmp_path / "served_measure.py").write_text("def score(candidates):\n    return candidates.keypoints.scale\n")
+    cli("index", paint(tmp_path / "photos", [0])[0], "--saliency", "served_measure:score", "--workers", 1)
+    trust._trusted.clear()
+    replies = []
+
+    def serve(index, *arguments):
+        replies.append(TestClient(create_app(index, Access(token=None)), LOCAL).get("/api/pictures/1/features").json())
+
+    monkeypatch.setattr("cbir.web.server.serve", serve)
+    cli("serve")
+    cli("serve", *replies[0]["error"].partition("start the server with ")[2].split())
+    assert replies[1]["features"]

@@ -49,7 +49,7 @@ def test_items_are_put_found_filtered_and_deleted(client):
     assert client.get("/api/items/b").json()["metadata"] == {"genre": "verse"}
     assert Image.open(io.BytesIO(client.get(f"/api/pictures/{best['id']}/image").content)).size == (320, 240)
     assert "no thumbnail" in client.get(f"/api/pictures/{again.json()['id']}/image").json()["error"]
-    assert "pixels are not kept" in client.get(f"/api/pictures/{best['id']}/query").json()["error"]
+    assert "pixels are not kept" in client.get(f"/api/pictures/{best['id']}/features").json()["error"]
     assert [client.delete("/api/items/b").status_code for _ in range(2)] == [200, 404]
     assert len(search(client, 1)) == 1
 

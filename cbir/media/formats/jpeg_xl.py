@@ -7,6 +7,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
+from cbir.core.errors import UnreadableError
 from cbir.media.formats.pillow import not_a_picture
 from cbir.media.limits import MAX_PIXELS, TOO_LARGE
 from cbir.media.pixels import image_from_array
@@ -29,6 +30,6 @@ def _decode(data: bytes, name: str, frame: int | None) -> np.ndarray:
     try:
         return imagecodecs.jpegxl_decode(data, index=frame, numthreads=1, out=buffer)
     except ValueError:
-        raise ValueError(f"it has {TOO_LARGE}") from None
+        raise UnreadableError(f"it has {TOO_LARGE}") from None
     except RuntimeError:
         raise not_a_picture(name, "its JPEG XL data is damaged or truncated") from None

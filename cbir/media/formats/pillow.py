@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.core.errors import NonImageError, NotAPictureError
-from cbir.media.files import is_read_error
+from cbir.core.errors import NonImageError, NotAPictureError, UnreadableError
+from cbir.media.files import DAMAGED, is_read_error
 from cbir.media.limits import require_within_limit
 from cbir.media.pixels import image_from_array
 from cbir.media.suffixes import PICTURE_SUFFIXES, suffix
@@ -61,7 +61,7 @@ def with_deep_colour(image: Image.Image, stream: BinaryIO) -> Image.Image:
     stream.seek(0)
     values = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
-        raise ValueError("the data is damaged or truncated")
+        raise UnreadableError(DAMAGED)
     deep = image_from_array(values[:, :, [2, 1, 0, 3][: values.shape[2]]])
     deep.info |= {key: value for key, value in image.info.items() if key != "transparency"}
     return deep

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import PHOTOMETRIC
 
-from cbir.core.errors import NotAPictureError
+from cbir.core.errors import NotAPictureError, UnreadableError
 from cbir.media.files import is_read_error
 from cbir.media.formats import raw
 from cbir.media.formats.pillow import not_a_picture, open_as
@@ -90,7 +90,9 @@ def _by_pillow(page: Any, number: int, opened: Any) -> Image.Image | None:
 def _by_tifffile(page: Any) -> Image.Image:
     require_within_limit(page.imagewidth, page.imagelength * page.imagedepth)
     if page.photometric not in _CHANNELS:
-        raise ValueError(f"its colours are stored as {getattr(page.photometric, 'name', 'unknown')}; save it as RGB")
+        raise UnreadableError(
+            f"its colours are stored as {getattr(page.photometric, 'name', 'unknown')}; save it as RGB"
+        )
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes × height × width × samples
     samples = planes.transpose(1, 2, 0, 3).reshape(page.imagelength, page.imagewidth, -1)
     channels = _CHANNELS[page.photometric]

@@ -1,25 +1,29 @@
-// The server's API, and the two kinds of query picture behind one interface.
+// The server's API.
 
+import { encoded } from "./address.js";
 import { pictureName } from "./dom.js";
 
 const PREVIEW_SIZE = 1000;
+const NO_SERVER = "The server does not answer. Is cbir serve still running?";
+const NO_TOKEN = "The server has a new token. Open the address that cbir serve printed, or scan its QR code, then try again.";
 
-const failure = (message, temporary) => Object.assign(new Error(message), { temporary });
+/** A `temporary` one may pass if the same is tried again. */
+export const failure = (message, temporary) => Object.assign(new Error(message), { temporary });
 
 export async function call(path, { parameters = {}, file, signal } = {}) {
-  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
   const options = { signal };
   if (file) {
     Object.assign(options, { method: "POST", body: new FormData() });
     options.body.append("image", file);
   }
-  const response = await fetch(`api/${path}?${query}`, options).catch(() => {
+  const response = await fetch(`api/${path}?${encoded(parameters)}`, options).catch(() => {
     signal?.throwIfAborted();
-    throw failure(`The server does not answer${file ? ", or the file cannot be read" : ""}. Is cbir serve still running?`, true);
+    throw failure(NO_SERVER, true);
   });
   const content = await response.json().catch(() => ({}));
   signal?.throwIfAborted();
   if (response.ok) return content;
+  if (response.status === 401) throw failure(NO_TOKEN, true);
   throw failure(content.error ?? `The server failed with status ${response.status}.`, response.status >= 500);
 }
 
@@ -27,13 +31,14 @@ export const thumbnailUrl = (id) => `api/pictures/${id}/image`;
 
 export const previewUrl = (id) => `${thumbnailUrl(id)}?size=${PREVIEW_SIZE}`;
 
+/** A query picture: its name, size and image, and how to search with it and get its features. */
 export async function indexedPicture(id, signal) {
   const picture = await call(`pictures/${id}`, { signal });
-  const ask = (what, options) => call(`pictures/${id}/${what}`, options);
-  return { name: pictureName(picture), width: picture.width, height: picture.height, image: previewUrl(id), ask };
-}
-
-export async function uploadedPicture(file, signal) {
-  const ask = (what, options) => call(what, { ...options, file });
-  return { name: file.name, ask, ...(await ask("preview", { signal })) };
+  return {
+    ...picture,
+    name: pictureName(picture),
+    image: previewUrl(id),
+    search: (box, parameters, signal) => call(`pictures/${id}/query`, { parameters: { ...parameters, box }, signal }),
+    features: () => call(`pictures/${id}/features`),
+  };
 }

@@ -17,7 +17,9 @@ export const html = (tag, attributes, ...children) => filled(document.createElem
 export const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const fileName = (path) => path.split(path.startsWith("/") ? "/" : "\\").pop();
+export const fileName = (path) => path.split(path.startsWith("/") ? "/" : "\\").pop();
+
+export const folderOf = (path) => path.slice(0, -fileName(path).length - 1);
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -26,11 +28,14 @@ export function formatSize(bytes) {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
+/** The server's messages are written for a terminal. */
+export const sentence = (message) => message.replaceAll("`", "").replace(/^[a-z]/, (first) => first.toUpperCase());
+
 export function showError(error, retry) {
   if (error.name === "AbortError") return; // a newer request took its place
   const notice = byId("error");
   notice.hidden = false;
-  notice.querySelector("p").textContent = error.message.replace(/^(?!\/)./, (first) => first.toUpperCase());
+  notice.querySelector("p").textContent = sentence(error.message);
   byId("retry").hidden = !(retry && error.temporary);
   byId("retry").onclick = () => {
     clearError();
@@ -45,8 +50,8 @@ export function clearError() {
 
 const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(seconds < 3600 ? 14 : 11, 19);
 
-/** An indexed picture's file name or key, with its page or its time. */
-export function pictureName({ path, key, page, time }) {
-  const place = time !== null ? ` at ${clock(time)}` : page !== null ? `, page ${page}` : "";
-  return (path === null ? key : fileName(path)) + place;
-}
+export const baseName = ({ path, key }) => (path === null ? key : fileName(path));
+
+export const placeText = ({ page, time }) => (time !== null ? `at ${clock(time)}` : page !== null ? `page ${page}` : "");
+
+export const pictureName = (picture) => [baseName(picture), placeText(picture)].filter(Boolean).join(", ");

@@ -1,139 +1,108 @@
-// Which view is shown. The address holds the query (#picture=7&box=…), so Back and bookmarks work.
+// Which view is shown, by the address: #picture=7&box=…, #upload=…, #text=…, or else the collection.
 
-import { indexedPicture, uploadedPicture } from "./api.js";
+import { address, amend, change, go, linkTo, notePlace, noteScrolling, place } from "./address.js";
+import { indexedPicture } from "./api.js";
+import { onPictureChosen } from "./choosing.js";
 import { showCollection } from "./collection.js";
 import { byId, clearError, showError } from "./dom.js";
-import { RESULTS_A_PAGE, showNothing, showResults, showWaiting } from "./results.js";
+import { showFilters } from "./filters.js";
+import { RESULTS_A_PAGE, showNothing, showResults, showResultsForWords, showWaiting } from "./results.js";
 import { showSaliencyOf } from "./saliency.js";
 import { showBox, showLoading, showPicture } from "./stage.js";
+import { readStatus, status } from "./status.js";
+import { keepUpload, uploadedPicture } from "./uploads.js";
 
-const uploads = new Map();
 let request = new AbortController();
-let current = null;
-let top = RESULTS_A_PAGE;
-let homeScroll = 0;
-
-const address = () => new URLSearchParams(location.hash.slice(1));
-
-function newRequest() {
-  request.abort();
-  request = new AbortController();
-  clearError();
-  byId("why").close();
-  return request.signal;
-}
-
-function showView(searching) {
-  if (!byId("home").hidden) homeScroll = scrollY;
-  byId("home").hidden = searching;
-  byId("search").hidden = byId("new-search").hidden = !searching;
-  scrollTo(0, searching ? 0 : homeScroll);
-}
-
-function showPending(name) {
-  current = null;
-  showView(true);
-  showLoading(name);
-  showSaliencyOf(null);
-  showWaiting();
-  byId("query-name").focus({ preventScroll: true });
-}
+let isLoading = false;
+let current = null; // the query picture
 
 async function render() {
-  const signal = newRequest();
-  const wanted = address();
-  const key = wanted.has("picture") ? Number(wanted.get("picture")) : wanted.get("upload");
+  request.abort();
+  const { signal } = (request = new AbortController());
+  const { picture, upload, text, box } = address();
+  const view = picture || upload ? "picture" : text ? "words" : "home";
+  isLoading = true;
+  showView(view, text);
   try {
-    if (typeof key !== "number" && !uploads.has(key)) {
-      current = null; // an upload does not outlive a reload
-      document.title = "cbir";
-      showView(false);
-      return await showCollection(signal);
-    }
-    if (current?.key !== key) {
-      showPending("Loading…");
-      current = { key, ...(uploads.get(key) ?? (await indexedPicture(key, signal))) };
-      document.title = `${current.name} · cbir`;
-      showPicture(current);
-      showSaliencyOf(current);
-    }
-    const box = wanted.get("box")?.split(",").map(Number);
-    showBox(box);
-    await showResults(current, box, top, signal);
+    if (!status) await readStatus(signal);
+    showFilters();
+    if (view === "picture") await searchByPicture(picture, upload, box, signal);
+    else if (view === "words") await searchByWords(text, signal);
+    else await showCollection();
+    if (!signal.aborted) scrollTo(0, place().scroll ?? 0);
   } catch (error) {
     if (signal.aborted) return;
     showNothing();
-    if (!current && !byId("search").hidden) await goHome();
+    if (view === "picture" && !current && !error.temporary) {
+      history.replaceState(null, "", linkTo({})); // that picture is gone for good
+      await render();
+    }
     showError(error, render);
+  } finally {
+    if (!signal.aborted) isLoading = false;
   }
 }
 
-async function goHome() {
-  history.replaceState(null, "", "#");
-  await render();
+function showView(view, text) {
+  clearError();
+  byId("why").close();
+  if (view !== "picture") current = null;
+  if (view !== document.body.dataset.view && view === "words") showWaiting();
+  document.body.dataset.view = view;
+  document.title = view === "home" ? "cbir" : `${current?.name ?? text ?? "Search"} · cbir`;
+  byId("home").hidden = view !== "home";
+  byId("search").hidden = view === "home";
+  byId("text").value = text ?? "";
 }
 
-async function upload(file) {
-  if (!file) return;
-  const signal = newRequest();
-  showPending(file.name);
-  try {
-    const key = String(Date.now());
-    uploads.set(key, await uploadedPicture(file, signal));
-    location.hash = `upload=${key}`;
-  } catch (error) {
-    if (signal.aborted) return;
-    await render();
-    showError(error, () => upload(file));
+async function searchByPicture(id, upload, boxText, signal) {
+  const identity = `${id} ${upload}`;
+  if (current?.identity !== identity) {
+    current = null;
+    showLoading();
+    showSaliencyOf(null);
+    showWaiting();
+    scrollTo(0, 0);
+    byId("query-name").focus({ preventScroll: true });
+    const picture = await (id ? indexedPicture(Number(id), signal) : uploadedPicture(Number(upload), signal));
+    signal.throwIfAborted();
+    current = { ...picture, identity };
+    document.title = `${current.name} · cbir`;
+    showPicture(current);
+    showSaliencyOf(current);
   }
+  const box = showBox(boxText?.split(",").map(Number));
+  await showResults(current, box, signal);
 }
 
-addEventListener("hashchange", () => {
-  top = RESULTS_A_PAGE;
-  render();
-});
+async function searchByWords(text, signal) {
+  byId("words-title").textContent = `Pictures like “${text}”`;
+  await showResultsForWords(text, signal);
+}
+
+onPictureChosen((file) => keepUpload(file).then((upload) => go(linkTo({ upload })), showError));
 
 byId("stage").addEventListener("choose", ({ detail: box }) => {
-  const wanted = address();
-  if (box) wanted.set("box", box.join());
-  else wanted.delete("box");
   showBox(box);
-  location.hash = decodeURIComponent(wanted);
+  change({ box: box?.join() });
+});
+
+byId("words").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (byId("text").value.trim()) go(linkTo({ text: byId("text").value.trim() }));
 });
 
 byId("more-results").addEventListener("click", async () => {
-  const shown = top;
-  top += RESULTS_A_PAGE;
+  const shown = byId("results").children.length;
+  notePlace({ count: shown + RESULTS_A_PAGE, scroll: scrollY });
   await render();
-  byId("results").querySelectorAll("a")[shown]?.focus();
+  byId("results").querySelectorAll("a")[shown]?.focus({ preventScroll: true });
 });
-byId("verified-only").addEventListener("change", render);
+byId("verified-only").addEventListener("change", ({ target }) => amend({ verified: target.checked && 1 }));
 byId("dismiss").addEventListener("click", clearError);
 
-for (const button of document.querySelectorAll(".choose")) button.addEventListener("click", () => byId("file").click());
-byId("file").addEventListener("change", ({ target }) => {
-  upload(target.files[0]);
-  target.value = ""; // so that the same file can be chosen again
-});
-
-addEventListener("paste", ({ clipboardData }) => {
-  if (clipboardData.files.length) upload(clipboardData.files[0]);
-  else showError(new Error("The clipboard holds no picture. Copy the picture itself, not its address."));
-});
-
-addEventListener("dragover", (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  byId("drop").hidden = false;
-});
-addEventListener("dragleave", ({ relatedTarget }) => {
-  if (!relatedTarget) byId("drop").hidden = true;
-});
-addEventListener("drop", (event) => {
-  event.preventDefault();
-  byId("drop").hidden = true;
-  upload(event.dataTransfer.files[0]);
-});
-
-history.scrollRestoration = "manual";
+addEventListener("status", () => (byId("words").hidden = !status.takes_words));
+addEventListener("hashchange", render);
+addEventListener("amend", render);
+noteScrolling(() => isLoading);
 render();

@@ -1,6 +1,6 @@
 // The threshold slider. One request brings every position's outcome, so moving it only redraws.
 
-import { byId, formatSize, html, showError } from "./dom.js";
+import { byId, counted, formatSize, html, sentence } from "./dom.js";
 
 const HEAT = [[40, 30, 120], [150, 40, 130], [235, 90, 50], [255, 220, 70]];
 
@@ -9,28 +9,38 @@ const slider = byId("threshold");
 const canvas = byId("overlay");
 let picture = null;
 let preview = null;
+let failure = null;
 let sliderWasSet = false;
 
 export function showSaliencyOf(shown) {
   picture = shown;
-  preview = null;
+  preview = failure = null;
   draw();
   load();
 }
 
+/** Whatever was missing because files were offline is asked for again. */
 async function load() {
   const asked = picture;
-  if (!panel.open || !asked || preview) return;
+  if (!panel.open || !asked || (preview && !preview.projected_bytes.includes(null))) return;
   try {
-    const loaded = await asked.ask("features");
+    const loaded = await asked.features();
     loaded.map = loaded.saliency && (await readMap(loaded.saliency));
     if (asked !== picture) return;
-    preview = loaded;
+    [preview, failure] = [loaded, null];
     if (!sliderWasSet) slider.value = preview.threshold;
-    draw();
   } catch (error) {
-    if (asked === picture) showError(error, load);
+    if (asked === picture) failure = error;
   }
+  draw();
+}
+
+function explanation({ features, max_features: cap, min_features: least }) {
+  return [
+    `This picture has ${counted(features.length, "feature")}.`,
+    cap && `The index keeps at most the best ${cap.toLocaleString("en")} of any picture: that is its cap.`,
+    `The threshold then drops the less salient ones${least ? `, but never the best ${least}` : ""}.`,
+  ].filter(Boolean).join(" ");
 }
 
 async function readMap(url) {
@@ -46,6 +56,11 @@ async function readMap(url) {
 function draw() {
   const threshold = slider.valueAsNumber;
   byId("threshold-value").textContent = threshold.toFixed(2);
+  byId("saliency-failure").textContent = failure ? sentence(failure.message) : "";
+  byId("saliency-failure").hidden = !failure;
+  byId("saliency-controls").hidden = Boolean(failure);
+  byId("own-threshold").hidden = !preview;
+  byId("cap").textContent = preview ? explanation(preview) : "";
   canvas.hidden = !(panel.open && preview);
   if (canvas.hidden) {
     byId("kept").textContent = byId("projected").textContent = "…";
@@ -55,7 +70,10 @@ function draw() {
   const projected = preview.projected_bytes[Math.round(threshold * 100)];
   const figure = (id, value, remark) => byId(id).replaceChildren(`${value} `, html("small", {}, remark));
   figure("kept", kept.length.toLocaleString("en"), `of ${preview.features.length.toLocaleString("en")}`);
-  figure("projected", projected === null ? "Unknown" : formatSize(projected), `now ${formatSize(preview.bytes)}`);
+  if (projected === null) figure("projected", "Unknown", "without the files");
+  else figure("projected", formatSize(projected), `now ${formatSize(preview.bytes)}`);
+  byId("own-threshold").textContent = `Index: ${preview.threshold.toFixed(2)}`;
+  byId("own-threshold").parentElement.style.setProperty("--at", preview.threshold);
 
   [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.ceil(side * devicePixelRatio));
   const context = canvas.getContext("2d");
@@ -99,4 +117,9 @@ panel.addEventListener("toggle", () => {
   draw();
   load();
 });
+byId("own-threshold").addEventListener("click", () => {
+  [slider.value, sliderWasSet] = [preview.threshold, false];
+  draw();
+});
 addEventListener("resize", draw);
+addEventListener("reachable", load);
