@@ -128,6 +128,8 @@ def _is_same(one: Trial, other: Trial) -> bool:
 
 
 def _draw(plan: Plan, panels: list["Axes"]) -> None:
+    from matplotlib.ticker import LogLocator
+
     (axes,) = panels
     for effort in dict.fromkeys(trial.effort for trial in plan.frontier):
         trials = [trial for trial in plan.frontier if trial.effort == effort]
@@ -138,5 +140,5 @@ def _draw(plan: Plan, panels: list["Axes"]) -> None:
     draw_ring(axes, plan.current, "s", "present setting")
     if plan.current.bytes > 8 * plan.choice.bytes:
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     axes.legend(labelspacing=0.9)
