@@ -106,7 +106,7 @@ class Categories:
         """
         model, reader = self._load(name, saliency), BatchReader(workers, progress)
         if paths is None:
-            paths = sorted(self._store.catalogue.stats())
+            paths = sorted(self._store.files.stats())
             if not paths:
                 raise CbirError(
                     f"the index in {self._store.folder} holds no pictures that are files: name the pictures to label"

@@ -319,7 +319,7 @@ class Index:
                 prepare_apart(state.settings.model)
 
     def __len__(self) -> int:
-        return self.store.catalogue.totals()[0]
+        return self.store.catalogue.totals().pictures
 
     def __bool__(self) -> bool:
         return True

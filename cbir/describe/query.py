@@ -53,6 +53,8 @@ class Query:
     descriptors: GlobalDescriptors
     points: np.ndarray | None = None
     """The features' descriptors in the vocabulary's space, for exhaustive matching. Only a last pass has them."""
+    is_last: bool = True
+    """Whether no fuller pass could follow."""
 
     def subset(self, kept: np.ndarray) -> "Query":
         """The query with only these of its features."""
@@ -83,6 +85,7 @@ def query_passes(picture: Picture, recipe: Recipe, effort: Effort) -> Iterator[Q
             mirrored_features(descriptors[part], geometry[part], recipe),
             whole,
             recipe.vocabulary.project(descriptors).astype(np.float16) if has_points else None,
+            is_last,
         )
 
     if settings.sampling != "learnt":

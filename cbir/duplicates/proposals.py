@@ -24,6 +24,7 @@ from cbir.store.view import View
 
 _MOST_FEATURES, _MIRRORED_FEATURES = 512, 256
 _SHORTLIST, _MIRRORED_SHORTLIST, _MOST_PROPOSED = 6, 2, 3
+_EFFORT = 0.1  # in a large collection; a copy shares so many features that a few words find it
 _FEW_FEATURES = 256  # two samples of fewer share too few, so one side's features are then taken from its file
 _FEWEST_INLIERS, _LEAST_SUPPORT = 4, 11.0  # less than a search asks, as the pixels have the last word
 
@@ -93,7 +94,7 @@ def _search(
     features: QueryFeatures, size: tuple[int, int], view: View, eligible: np.ndarray, count: int
 ) -> dict[int, Fit]:
     snapshot = view.snapshot
-    hits = budgeted_search(features, snapshot)
+    hits = budgeted_search(features, snapshot, _EFFORT)
     matches = cast_votes(
         hits.subset(eligible[hits.slot]), features, view.recipe.vocabulary.idf, snapshot.feature_counts
     )

@@ -12,7 +12,7 @@ from cbir.indexing.matching import match_files
 from cbir.media.paths import enclosing
 from cbir.media.scan import Scan
 from cbir.media.scope import Scope
-from cbir.store.catalogue import Catalogue
+from cbir.store.folder import Store
 from cbir.store.rows import Entry, Skip
 from cbir.store.state import State
 
@@ -47,18 +47,18 @@ class Changes:
     """How many pictures each root that may be another drive is missing."""
 
 
-def find_changes(found: Scan, state: State, catalogue: Catalogue, retry: bool, confirm: Confirm) -> Changes:
+def find_changes(found: Scan, state: State, store: Store, retry: bool, confirm: Confirm) -> Changes:
     """`state` has the scope of the scan."""
-    known, skips, changes = catalogue.stats(), catalogue.skips(), Changes()
+    known, skips, changes = store.files.stats(found.starts), store.files.skips(found.starts), Changes()
     differing = sorted(path for path, stat in found.files.items() if known.get(path) != stat)
     changes.unchanged = len(found.files) - len(differing)
-    changes.lapsed_skips = [path for path in skips.keys() - found.files.keys() if enclosing(path, found.starts)]
+    changes.lapsed_skips = list(skips.keys() - found.files.keys())
 
     lasting_skips = {} if retry else {path: skip for path, skip in skips.items() if not skip.retry}
     unknown = [path for path in differing if path not in lasting_skips or skips[path].stat != found.files[path]]
     is_copy = False
-    if unknown and known:
-        same_size = catalogue.entries_of_size({found.files[path].bytes for path in unknown})
+    if unknown and store.catalogue.totals().pictures:
+        same_size = store.catalogue.entries_of_size({found.files[path].bytes for path in unknown})
         changes.moved, is_copy = match_files(unknown, same_size, found, changes.unchanged)
     left, arrived = {entry.path for entry, _ in changes.moved}, {path for _, path in changes.moved}
 
@@ -77,9 +77,9 @@ def find_changes(found: Scan, state: State, catalogue: Catalogue, retry: bool, c
         else:
             changes.new.append(path)
 
-    missing = [path for path in known.keys() - found.files.keys() - left if enclosing(path, found.starts)]
+    missing = [path for path in known if path not in found.files and path not in left]
     lost = _lost_by_root(missing, found, state.scope, changes)
-    doubted = _doubt_roots(lost, edited, known, state, confirm, changes)
+    doubted = _doubt_roots(lost, edited, store, state, confirm, changes)
     changes.doubts = {root: n for root, n in state.doubts.items() if not enclosing(root, found.starts)} | doubted
     # On another drive, a file with a known name is another picture.
     changes.edited = [path for path in edited if not enclosing(path, doubted)]
@@ -87,17 +87,12 @@ def find_changes(found: Scan, state: State, catalogue: Catalogue, retry: bool, c
 
 
 def _doubt_roots(
-    lost: dict[str, list[str]],
-    edited: list[str],
-    known: Iterable[str],
-    state: State,
-    confirm: Confirm,
-    changes: Changes,
+    lost: dict[str, list[str]], edited: list[str], store: Store, state: State, confirm: Confirm, changes: Changes
 ) -> dict[str, int]:
     """Settle the lost pictures of each root. Returns the roots that keep theirs, with how many are in doubt."""
     if not (lost or edited):
         return {}
-    replaced, totals, doubted = _totals_by_root(edited, state.scope), _totals_by_root(known, state.scope), {}
+    replaced, totals, doubted = _totals_by_root(edited, state.scope), store.files.counts_by_root(state.scope.roots), {}
     for root in sorted({*lost, *filter(None, replaced)}):
         paths, total = lost.get(root, []), totals[root]
         count = len(paths) + replaced[root]

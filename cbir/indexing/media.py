@@ -35,11 +35,11 @@ def change_media(store: Store, wanted: Settings) -> int:
         return 0
     files, suffixes = catalogue.files(), frozenset().union(*(_KINDS[field][0] for field in changed if field in _KINDS))
     dropped = [entry.path for entry in files if suffix(entry.path) in suffixes]
-    passed_over = [path for path in catalogue.skips() if suffix(path) in suffixes]
+    passed_over = [path for path in store.files.skips() if suffix(path) in suffixes]
     outdated = {entry.path for entry in files if "videos" in changed and suffix(entry.path) in ANIMATION_SUFFIXES}
     if "detail" in changed:
         outdated |= {e.path for e in catalogue.entries() if e.time is None and math.prod(e.size) >= LEAST_TILED_AREA}
-    if "detail" in changed and catalogue.item_count():
+    if "detail" in changed and catalogue.totals().items:
         logging.getLogger("cbir").warning("The items keep the detail that they have, as their pixels are not kept.")
     to_do = [(entry.id, READ_AGAIN) for entry in files if entry.path in outdated]
     settings = replace(stored, **{field: getattr(wanted, field) for field in changed})

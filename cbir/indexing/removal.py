@@ -15,10 +15,10 @@ _MANY_OFFLINE = 10
 
 def remove(store: Store, paths: Iterable[str], confirm: Confirm) -> int:
     """Returns the number of pictures. It needs the writer's lock."""
-    scope, known, skips = store.catalogue.state().scope, store.catalogue.stats(), store.catalogue.skips()
     # A picture reached through a link is known by the link's name; a root, by where its link leads.
     spellings = [(os.path.abspath(path), os.path.realpath(path)) for path in paths]
     places = {place for pair in spellings for place in pair}
+    scope, known, skips = store.catalogue.state().scope, store.files.stats(places), store.files.skips(places)
     matched = {path: place for path in (*known, *skips, *scope.roots) if (place := enclosing(path, places))}
     covered = {place for innermost in set(matched.values()) for place in lineage(innermost)}
     for pair in spellings:

@@ -32,7 +32,7 @@ def retune(store: Store, tuned: State, reader: BatchReader, most_bytes: int | No
     `most_bytes`, the cap is lowered until it is not.
     """
     try:
-        store.adopt(_build(store, tuned, reader, most_bytes, None, list(store.catalogue.skips().values())))
+        store.adopt(_build(store, tuned, reader, most_bytes, None, list(store.files.skips().values())))
     finally:
         store.discard_staged()
 
@@ -40,7 +40,7 @@ def retune(store: Store, tuned: State, reader: BatchReader, most_bytes: int | No
 def rewrite(store: Store, state: State, change: Callable[[NewPicture], NewPicture], reader: BatchReader) -> None:
     """Take on this state, with each file and item as `change` gives it. It needs the writer's lock."""
     try:
-        target = _successor(store, state, None, list(store.catalogue.skips().values()))
+        target = _successor(store, state, None, list(store.files.skips().values()))
         _fill(target, _changed(store, change, "Storing", reader))
         store.adopt(target)
     finally:
@@ -137,7 +137,7 @@ def _read_again(source: Store, target: Store, reader: BatchReader) -> Iterator[N
 
 
 def _lower_cap(settings: Settings, target: Store, most_bytes: int) -> Settings:
-    cap = settings.max_features or max(count for _, count in target.catalogue.feature_counts(0))
+    cap = settings.max_features or int(target.catalogue.fingerprints(0)[:, 1].max())
     lower = min(cap - 1, int(cap * most_bytes / target.size()))
     if lower < 1:
         raise CbirError(f"the index cannot be made to fit {most_bytes:,} bytes: raise {option('max_storage')}")

@@ -72,7 +72,7 @@ class Run:
 def update(store: Store, run: Run) -> Report:
     """Bring the index in line with the files."""
     store.discard_staged()
-    if not (run.paths or store.catalogue.state().scope.roots) and store.catalogue.item_count():
+    if not (run.paths or store.catalogue.state().scope.roots) and store.catalogue.totals().items:
         return Report()
     scope, found = _survey(store, run, only_named=bool(run.paths))
     return _apply(store, scope, found, run)
@@ -95,7 +95,7 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
         taken = {entry.id for entry in staged.catalogue.files()}
         former_ids = FormerIds(store.catalogue, [entry for entry in entries.values() if entry.id not in taken], dropped)
         report = _apply(staged, scope, found, replace(run, confirm=lambda question: True), former_ids)
-        lost = len((found.files.keys() & entries.keys()) - staged.catalogue.stats().keys())
+        lost = len((found.files.keys() & entries.keys()) - staged.files.stats().keys())
         if lost and not run.confirm(f"{lost} indexed pictures can no longer be read. Go on without them?"):
             raise ConfirmationError(
                 f"rebuilding would lose {lost} pictures that can no longer be read: "
@@ -110,7 +110,7 @@ def rebuild(store: Store, settings: Settings, run: Run) -> Report:
 
 
 def require_no_items(store: Store, job: str) -> None:
-    if count := store.catalogue.item_count():
+    if count := store.catalogue.totals().items:
         raise CbirError(
             f"{job} needs the pixels again, and the index keeps none of its {counted(count, 'item')}: "
             "nothing was changed; make a new index with those settings, and put them into that"
@@ -130,7 +130,7 @@ def _survey(store: Store, run: Run, only_named: bool) -> tuple[Scope, Scan]:
 
 def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: FormerIds | None = None) -> Report:
     before = store.catalogue.state()
-    changes = find_changes(found, replace(before, scope=scope), store.catalogue, run.retry, run.confirm)
+    changes = find_changes(found, replace(before, scope=scope), store, run.retry, run.confirm)
     unreadable = [Skipped(*item) for item in found.unreadable.items()]
     names_new_place = bool(run.paths) and not found.starts <= before.scope.roots
     if names_new_place and not (found.files or changes.gone or changes.offline):
@@ -178,7 +178,7 @@ def _apply(store: Store, scope: Scope, found: Scan, run: Run, former_ids: Former
 
 def note_outgrown(store: Store, report: Report) -> None:
     if budget := store.catalogue.state().budget:
-        report.outgrown = budget.outgrown_by(store.catalogue.totals()[0], store.size())
+        report.outgrown = budget.outgrown_by(store.catalogue.totals().pictures, store.size())
     if report.outgrown:
         log.warning("The collection has outgrown its budget: %s. Run %s.", report.outgrown, command("cbir tune"))
 
@@ -191,7 +191,7 @@ def _commit_bookkeeping(store: Store, before: State, scope: Scope, changes: Chan
         return
     if absent := {root for root in scope.roots if os.path.islink(root) or not os.path.exists(root)}:
         left = {entry.path for entry, _ in changes.moved}.union(changes.gone)
-        remaining = (store.catalogue.stats().keys() - left).union(path for _, path in changes.moved)
+        remaining = (store.files.stats(absent).keys() - left).union(path for _, path in changes.moved)
         vacated = absent - {enclosing(path, absent) for path in remaining}
         scope = replace(scope, roots=scope.roots - vacated)
     store.catalogue.commit(edits, scope=scope, doubts=changes.doubts)

@@ -13,9 +13,9 @@ import numpy as np
 
 from cbir.core.arrays import unpack_arrays
 from cbir.describe.recipe import Recipe
-from cbir.search.fusion import votes_over_chance
+from cbir.search.candidates import Candidates
 from cbir.search.scores import Fits
-from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
+from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES
 from cbir.store.snapshot import Snapshot
 
 _LEAST_SIMILARITY = 1e-6
@@ -32,22 +32,22 @@ class Evidence(NamedTuple):
 
 
 def evidence(
-    slots: Sequence[int], fits: Fits, matches: Matches, similarity: np.ndarray, leads: np.ndarray, snapshot: Snapshot
+    rows: Sequence[int], fits: Fits, candidates: Candidates, leads: np.ndarray, query_features: int, snapshot: Snapshot
 ) -> Iterator[Evidence]:
-    """For each of these slots. `similarity` and `leads` are those of every slot."""
-    votes, rivals = votes_over_chance(matches, snapshot), math.log(max(1, int(np.count_nonzero(snapshot.live))))
+    """For each of these rows of the candidates. `leads` are those of every row."""
+    votes, similarity, rivals = candidates.votes, candidates.similarity, math.log(max(1, snapshot.live_count))
     density = math.log(min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES))
-    for slot in slots:
-        shared = [1, rivals, density, math.log(max(similarity[slot], _LEAST_SIMILARITY))]
-        support = fit.support / fit.needed if (fit := fits.get(slot)) else 0
+    for row in rows:
+        shared = [1, rivals, density, math.log(max(similarity[row], _LEAST_SIMILARITY))]
+        support = fit.support / fit.needed if (fit := fits.get(row)) else 0
         if fit and fit.verified:
             # What lies off centre is more often something in the background than the subject of the photo.
             off_centre = math.dist(fit.query_points.mean(axis=0), (0.5, 0.5))
             own = [*shared, math.log(support), math.log(fit.coverage + _LEAST_COVERAGE), off_centre]
             yield Evidence(own + [0] * len(own), _MOST)
         else:
-            own = [*shared, min(support, 1), math.log(votes[slot]), math.log(np.clip(leads[slot], *_LEADS))]
-            yield Evidence([0] * len(own) + own, _MOST_IF_PLAIN if matches.query_features < FEWEST_FEATURES else _MOST)
+            own = [*shared, min(support, 1), math.log(votes[row]), math.log(np.clip(leads[row], *_LEADS))]
+            yield Evidence([0] * len(own) + own, _MOST_IF_PLAIN if query_features < FEWEST_FEATURES else _MOST)
 
 
 def confidences(results: Sequence[Evidence], recipe: Recipe) -> list[float]:

@@ -8,6 +8,9 @@ from cbir.media.sampling import LONGEST_GAP
 from cbir.search.scores import best_slots
 from cbir.store.layout import Layout
 
+SLOTS_A_RESULT = 30
+"""Where tiles or frames are indexed, so many may stand for one result."""
+
 _LONGEST_BREAK = 2 * LONGEST_GAP  # verified frames that are no further apart are one run
 
 

@@ -13,7 +13,7 @@ from cbir.core.interface import command
 from cbir.core.records import EMBEDDING
 from cbir.describe.descriptors.embedding import as_embeddings, unit_length
 from cbir.describe.recipe import Recipe
-from cbir.search.fusion import cosines_with_all
+from cbir.search.fusion import cosines_with
 from cbir.search.scores import best_slots
 from cbir.store.snapshot import Snapshot
 from cbir.store.view import View
@@ -39,12 +39,16 @@ def stored_embeddings(view: View) -> tuple[np.ndarray, np.ndarray]:
     return snapshot.ids[slots], vectors
 
 
-def model_factors(embedding: np.ndarray, similarity: np.ndarray, snapshot: Snapshot, recipe: Recipe) -> np.ndarray:
+def model_factors(
+    embedding: np.ndarray, similarity: np.ndarray, snapshot: Snapshot, recipe: Recipe, slots: np.ndarray | None = None
+) -> np.ndarray:
     """What multiplies each slot's fused score, of which the `similarity` of colour and texture is already part."""
-    cosines = cosines_with_all(embedding, EMBEDDING, snapshot).astype(np.float64)
-    near = best_slots(cosines, _NEAR, snapshot.live)
+    cosines = cosines_with(embedding, EMBEDDING, snapshot, slots).astype(np.float64)
+    near = best_slots(cosines, _NEAR, snapshot.live if slots is None else snapshot.live[slots])
     if len(near):
-        expanded = _expanded_cosines(embedding, snapshot.descriptors_at(EMBEDDING, near))
+        expanded = _expanded_cosines(
+            embedding, snapshot.descriptors_at(EMBEDDING, near if slots is None else slots[near])
+        )
         cosines[near] = np.maximum(cosines[near] + _EXPANDED_SHARE * (expanded - cosines[near]), cosines[near[-1]])
     tempering = np.maximum(similarity, _LEAST_SIMILARITY) ** (_APPEARANCE_POWER - 1)
     return recipe.descriptors[EMBEDDING].similarity(cosines) * tempering

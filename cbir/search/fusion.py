@@ -21,25 +21,29 @@ _STRAYS, _STRAY_WEIGHT = 2, 0.2  # so many chance matches mean nothing; among mo
 _EXPANSION_WEIGHT = 0.5
 
 
-def global_similarity(query: GlobalDescriptors, snapshot: Snapshot) -> np.ndarray:
+def global_similarity(query: GlobalDescriptors, snapshot: Snapshot, slots: np.ndarray | None = None) -> np.ndarray:
     """By colour and texture. A factor for each slot: 1 for the same picture, falling steeply to 0."""
-    similarity = np.ones(len(snapshot), np.float32)
+    similarity = np.ones(len(snapshot if slots is None else slots), np.float32)
     for name in filter(DESCRIPTORS.__contains__, query):
-        similarity *= DESCRIPTORS[name].similarity(cosines_with_all(query[name], name, snapshot))
+        similarity *= DESCRIPTORS[name].similarity(cosines_with(query[name], name, snapshot, slots))
     return similarity
 
 
-def fuse(matches: Matches, similarity: np.ndarray, snapshot: Snapshot) -> np.ndarray:
-    """Where a picture has no more votes than chance gives, its global similarity alone ranks it."""
-    return (votes_over_chance(matches, snapshot) * similarity).astype(np.float64)
+def fuse(votes: np.ndarray, similarity: np.ndarray) -> np.ndarray:
+    """`votes` are over chance. Where a picture has no more than that, its global similarity alone ranks it."""
+    return (votes * similarity).astype(np.float64)
 
 
 def votes_over_chance(matches: Matches, snapshot: Snapshot) -> np.ndarray:
     """Each slot's votes as a multiple of chance, from 1 up."""
+    return matches.votes / chance_votes(matches, snapshot) + 1
+
+
+def chance_votes(matches: Matches, snapshot: Snapshot) -> float:
+    """What a wrong picture gets. The matches may be of only those slots that have a hit."""
     features = min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES) * max(matches.query_features, 1)
-    stray = min(_STRAY_WEIGHT, _median(matches.weight, 1.0)) / math.sqrt(features)
-    chance = _median(matches.votes[snapshot.live], 0.0) + _STRAYS * stray
-    return matches.votes / chance + 1
+    stray = min(_STRAY_WEIGHT, _median(matches.weight, len(matches.weight)) or 1.0) / math.sqrt(features)
+    return _median(matches.votes[matches.votes > 0], snapshot.live_count) + _STRAYS * stray
 
 
 def blend(own: np.ndarray, expansions: Sequence[np.ndarray]) -> np.ndarray:
@@ -49,8 +53,10 @@ def blend(own: np.ndarray, expansions: Sequence[np.ndarray]) -> np.ndarray:
     return (np.sqrt(own) + _EXPANSION_WEIGHT * np.mean(np.sqrt(expansions), axis=0)) ** 2
 
 
-def cosines_with_all(query: np.ndarray, name: str, snapshot: Snapshot) -> np.ndarray:
-    """Of a vector with each slot's global descriptor of that name."""
+def cosines_with(query: np.ndarray, name: str, snapshot: Snapshot, slots: np.ndarray | None = None) -> np.ndarray:
+    """Of a vector with the global descriptor of that name of each of these slots or, by default, of all."""
+    if slots is not None:
+        return cosines(query, snapshot.descriptors_at(name, slots))
     return np.concatenate([cosines(query, stored) for stored in snapshot.descriptors(name)])
 
 
@@ -65,8 +71,10 @@ def cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:
     return out
 
 
-def _median(values: np.ndarray, default: float) -> float:
-    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else default
+def _median(positive: np.ndarray, count: int) -> float:
+    """Of `count` values, of which all but these are zero."""
+    place = count // 2 - (count - len(positive))
+    return float(np.partition(positive, place)[place]) if 0 <= place < len(positive) else 0.0
 
 
 @kernel

@@ -16,12 +16,18 @@ _HITS_A_FEATURE = 300  # about twice what a photo gets in the largest collection
 _FEWEST_HITS = 100_000
 
 _LARGE_RADIUS = 20  # among so many features, only a close match stands out from chance
-_POSTINGS_A_LOOKUP, _FEWEST_POSTINGS = 300, 250_000
-_LATER_WORD_POWER = 1.5  # a feature's second and later words match less often
+# A query reads this many postings, times the root of the number of pictures. With fewer, weak matches are missed.
+_POSTINGS, _FEWEST_POSTINGS = 3000, 100_000
+# How much less often a lookup finds a true match: a feature's later words, later features, and rarer words.
+_LATER_WORD_POWER, _FEATURES_A_HALVING, _RARER_WORD_POWER = 1.5, 150, 0.5
+_MOST_HALVINGS = 5
 
 
-def budgeted_search(features: QueryFeatures, snapshot: Snapshot) -> Hits:
-    """In a large collection, only the words that say the most for their cost are looked up."""
+def budgeted_search(features: QueryFeatures, snapshot: Snapshot, effort: float = 1) -> Hits:
+    """In a large collection, only the words that say the most for their cost are looked up.
+
+    `effort` multiplies what that may cost.
+    """
     most_hits = max(_HITS_A_FEATURE * len(features), _FEWEST_HITS)
     total, words = snapshot.total_features, features.words.copy()
     if snapshot.mean_features <= _SPARSE_MEAN and total <= _SPARSE_FEATURES and not snapshot.is_large:
@@ -30,14 +36,17 @@ def budgeted_search(features: QueryFeatures, snapshot: Snapshot) -> Hits:
     if not snapshot.is_large:
         return snapshot.search(words, features.signatures, _RADIUS, most_hits)
     usual = words[:, :WORDS_A_FEATURE]
-    usual[:] = _rarest_words(usual, snapshot.list_lengths, max(_POSTINGS_A_LOOKUP * usual.size, _FEWEST_POSTINGS))
+    usual[:] = _best_words(
+        usual, snapshot.list_lengths, max(effort * _POSTINGS * len(snapshot) ** 0.5, _FEWEST_POSTINGS)
+    )
     return replace(snapshot.search(words, features.signatures, _LARGE_RADIUS, most_hits), is_complete=False)
 
 
-def _rarest_words(words: np.ndarray, list_lengths: np.ndarray, most_postings: int) -> np.ndarray:
-    """A long list is a common word, which costs much and says little."""
-    lengths = list_lengths[words]
-    costs = lengths * np.arange(1, words.shape[1] + 1) ** _LATER_WORD_POWER
+def _best_words(words: np.ndarray, list_lengths: np.ndarray, most_postings: float) -> np.ndarray:
+    """Those that find the most true matches for each posting that they read."""
+    lengths, (features, choices) = list_lengths[words], words.shape
+    costs = lengths ** (1 - _RARER_WORD_POWER) * np.arange(1, choices + 1) ** _LATER_WORD_POWER
+    costs *= np.exp2(np.minimum(np.arange(features) / _FEATURES_A_HALVING, _MOST_HALVINGS))[:, None]
     order = np.argsort(costs.ravel(), kind="stable")
     chosen = words.copy()
     chosen.ravel()[order[lengths.ravel()[order].cumsum() > most_postings]] = NO_WORD

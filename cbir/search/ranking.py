@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.core.records import EMBEDDING, Record
+from cbir.core.records import Record
 from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.bag_of_features import tfidf_cosines
+from cbir.search.candidates import Candidates, all_candidates, few_candidates
 from cbir.search.confidence import Evidence, evidence
-from cbir.search.distinct import best_distinct
-from cbir.search.embeddings import model_factors
+from cbir.search.distinct import SLOTS_A_RESULT, best_distinct
 from cbir.search.exhaustive import match_exhaustively
-from cbir.search.fusion import blend, fuse, global_similarity
+from cbir.search.fusion import blend, fuse, global_similarity, votes_over_chance
 from cbir.search.lookup import budgeted_search
 from cbir.search.scores import Fits, best_slots, final_scores, hinted, leads, strengths, verified_fits
 from cbir.search.verification import MIN_INLIERS, Fit, verify, verify_pairs
@@ -45,10 +45,9 @@ _COPY_SHARE = 0.6  # of its features among the inliers: such a picture has nothi
 # indexed gains nothing from more than the second number.
 _EXHAUSTIVE_FEATURES, _EXHAUSTIVE_BESIDE_A_COPY = 128, 32
 _TRIES_A_PASS = 4  # verification goes on while one in so many candidates passes
-_SLOTS_A_RESULT = 30  # where tiles or frames are indexed, so many may verify for one result
 _PICTURES_A_ROUND = 64
-_NOMINEES = 2  # for each place on the shortlist, by the fused score and again by votes
-_FEWEST_NOMINEES = 16
+_NOMINEES, _FIRST_PASS_NOMINEES = 1.5, 0.375  # for each place on the shortlist, by the fused score and again by votes
+_FEWEST_NOMINEES, _FEW_FEATURES = 12, 128
 _MOST_FEATURES_READ = 2048  # of a stored picture, for which there may be no cap
 
 
@@ -63,12 +62,12 @@ class Ranked:
 
 
 class _Outcome(NamedTuple):
-    """Of one pass. The arrays have a value for each slot."""
+    """Of one pass. The arrays and the fits go by the candidates' rows."""
 
+    candidates: Candidates
+    matches: Matches
     scores: np.ndarray
     fits: Fits
-    matches: Matches
-    similarity: np.ndarray
     fused: np.ndarray
     """What ranks the unverified pictures, before any model's factors. Confidence is calibrated on it."""
 
@@ -95,49 +94,40 @@ class Ranker:
         unlisted: np.ndarray | None = None,
     ) -> list[Ranked]:
         """The `top` pictures, best first. `unlisted` marks slots that are searched, but left out of the answer."""
-        wanted = (top + (unlisted is not None)) * (_SLOTS_A_RESULT if self.layout else 1)
-        scores, fits, matches, similarity, fused = self._search(passes, wanted, shortlist, ranking)
-        verified, eligible = verified_fits(fits), self.snapshot.live
+        wanted = (top + (unlisted is not None)) * (SLOTS_A_RESULT if self.layout else 1)
+        candidates, matches, scores, fits, fused = self._search(passes, wanted, shortlist, ranking)
+        verified, eligible, slots = verified_fits(fits), candidates.live, candidates.slots
         if verified_only:
             eligible = np.isin(np.arange(len(eligible)), list(verified))
-        eligible = eligible if unlisted is None else eligible & ~unlisted
-        slots = best_distinct(scores, top, eligible, self.layout, verified).tolist()
-        each = evidence(slots, fits, matches, similarity, leads(fused, verified, self.snapshot.live), self.snapshot)
-        return [Ranked(s, float(scores[s]), verified.get(s), own) for s, own in zip(slots, each, strict=True)]
+        eligible = eligible if unlisted is None else eligible & ~unlisted[slots]
+        rows = best_distinct(scores, top, eligible, self.layout and self.layout.at(slots), verified).tolist()
+        lead = leads(fused, verified, candidates.live)
+        each = evidence(rows, fits, candidates, lead, matches.query_features, self.snapshot)
+        return [
+            Ranked(int(slots[r]), float(scores[r]), verified.get(r), own) for r, own in zip(rows, each, strict=True)
+        ]
 
     def slots(self, passes: Iterable[Query], top: int, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
         """Only the order of `rank`, and whether each is verified, which is much cheaper for a long list."""
-        scores, fits, *_ = self._search(passes, top, shortlist, None)
-        slots = best_slots(scores, top, self.snapshot.live)
-        return slots, np.isin(slots, list(verified_fits(fits)))
+        candidates, _, scores, fits, _ = self._search(passes, top, shortlist, None)
+        rows = best_slots(scores, top, candidates.live)
+        return candidates.slots[rows], np.isin(rows, list(verified_fits(fits)))
 
     def matches(self, features: QueryFeatures) -> Matches:
         hits = budgeted_search(features, self.snapshot)
         return cast_votes(hits, features, self.recipe.vocabulary.idf, self.snapshot.feature_counts)
 
-    def fits(self, size: tuple[int, int], features: QueryFeatures, matches: Matches, slots: np.ndarray) -> Fits:
-        """Verify these slots: from the matches if those are complete, else from the pictures' stored features."""
-        if matches.is_complete:
-            return verify(matches, slots, features.geometry, size, self.snapshot)
-        fits: Fits = {}
-        for start in range(0, len(slots), _PICTURES_A_ROUND):
-            found, few = self._among(slots[start : start + _PICTURES_A_ROUND])
-            all_slots = np.arange(len(found))
-            among_few = verify(few.matches(features), all_slots, features.geometry, size, few.snapshot)
-            fits |= {found[slot]: fit for slot, fit in among_few.items()}
-        return fits
-
     def _search(self, passes: Iterable[Query], top: int, shortlist: int, ranking: str | None) -> _Outcome:
         is_costly = False
         for query in passes:
             outcome = self._one_pass(replace(query, mirrored=None) if is_costly else query, top, shortlist, ranking)
+            matches = outcome.matches
+            fits = {int(outcome.candidates.slots[row]): fit for row, fit in verified_fits(outcome.fits).items()}
             # In a large or a repetitive collection, a further pass is not mirrored, nor made once a copy is found.
-            is_costly = outcome.matches.is_repetitive or not outcome.matches.is_complete
+            is_costly = matches.is_repetitive or not matches.is_complete
             # Where a pattern has already used up the budget of hits, more features would only match more of it.
-            is_swamped = (
-                outcome.matches.is_repetitive and not outcome.matches.is_complete and not self.snapshot.is_large
-            )
-            if is_swamped or self._other_views(query, outcome.fits) or (is_costly and verified_fits(outcome.fits)):
+            is_swamped = matches.is_repetitive and not matches.is_complete and not self.snapshot.is_large
+            if is_swamped or self._other_views(query, fits) or (is_costly and fits):
                 break
         return outcome
 
@@ -153,89 +143,96 @@ class Ranker:
         ]
 
     def _one_pass(self, query: Query, top: int, shortlist: int, ranking: str | None) -> _Outcome:
-        matches, similarity = self.matches(query.features), global_similarity(query.descriptors, self.snapshot)
-        check = partial(self.fits, query.size, query.features, matches)
         if (ranking or self._usual_ranking()) == "bof":
-            scores = tfidf_cosines(query.features.words[:, 0], self.snapshot)
-            first = self._best_of([scores], shortlist)
-            fits = self._verify_further(check, matches.votes, first, check(first), top)
-            return _Outcome(scores, fits, matches, similarity, hinted(fuse(matches, similarity, self.snapshot), fits))
+            return self._by_bag_of_features(query, top, shortlist)
+        if self.snapshot.is_large:
+            candidates, matches = few_candidates(query, self.snapshot, self.recipe, top)
+            fused, fits = self._rank_nominees(query, candidates, top, shortlist)
+        else:
+            matches = self.matches(query.features)
+            candidates = all_candidates(query, matches, self.snapshot, self.recipe)
+            if matches.is_complete or len(self.snapshot) <= 2 * _NOMINEES * shortlist:
+                fused, fits = self._rank_directly(query, matches, candidates, top, shortlist)
+            else:
+                flipped = self.matches(query.mirrored).votes if query.mirrored else None
+                fused, fits = self._rank_nominees(query, replace(candidates, mirrored_votes=flipped), top, shortlist)
+        order = fused if candidates.factors is None else (fused * candidates.factors) ** _MODEL_SCORE_POWER
+        return _Outcome(candidates, matches, final_scores(order, fits, candidates.similarity), fits, fused)
 
-        factors = None
-        if self.recipe.settings.has_model:
-            factors = model_factors(query.descriptors[EMBEDDING], similarity, self.snapshot, self.recipe)
-        is_direct = matches.is_complete or len(self.snapshot) <= _NOMINEES * shortlist
-        rank = self._rank_directly if is_direct else self._rank_nominees
-        fused, fits = rank(query, matches, similarity, factors, top, shortlist)
-        order = fused if factors is None else (fused * factors) ** _MODEL_SCORE_POWER
-        return _Outcome(final_scores(order, fits, similarity), fits, matches, similarity, fused)
+    def _by_bag_of_features(self, query: Query, top: int, shortlist: int) -> _Outcome:
+        matches, scores = self.matches(query.features), tfidf_cosines(query.features.words[:, 0], self.snapshot)
+        candidates = all_candidates(query, matches, self.snapshot, self.recipe.without_model())
+        check = partial(self._verify_stored, query.size, query.features, candidates.slots)
+        if matches.is_complete:
+            check = partial(self._verify_matched, query.size, query.features, matches)
+        first = candidates.best_of([scores], shortlist)
+        fits = _verify_further(check, matches.votes, candidates.live, first, check(first), top)
+        return _Outcome(candidates, matches, scores, fits, hinted(candidates.fused, fits))
 
     def _rank_directly(
-        self,
-        query: Query,
-        matches: Matches,
-        similarity: np.ndarray,
-        factors: np.ndarray | None,
-        top: int,
-        shortlist: int,
+        self, query: Query, matches: Matches, candidates: Candidates, top: int, shortlist: int
     ) -> tuple[np.ndarray, Fits]:
-        """Each slot's fused score as if it were not verified, and the fits. A model's `factors` add candidates."""
-        fused = fuse(matches, similarity, self.snapshot)
-        # Global similarity buries a crop or a grey copy, so the plain votes have their share of the shortlist.
-        first = self._best_of(_rankings(fused, matches, factors), math.ceil(shortlist / 2))
-        fits = self._verify_from(first, query, query.features, matches, top)
+        """Each slot's fused score as if it were not verified, and the fits. The candidates are all the slots."""
+
+        def verify_from(first: np.ndarray, features: QueryFeatures, own: Matches) -> Fits:
+            check = partial(self._verify_matched, query.size, features, own)
+            return _verify_further(check, own.votes, candidates.live, first, check(first), top)
+
+        fused, factors = candidates.fused, candidates.factors
+        first = candidates.best_of(candidates.rankings(fused), math.ceil(shortlist / 2))
+        fits = verify_from(first, query.features, matches)
         if query.mirrored and shortlist:
             mirrored = self.matches(query.mirrored)
-            first = self._best_of([mirrored.votes], math.ceil(shortlist / 4))
+            first = candidates.best_of([mirrored.votes], math.ceil(shortlist / 4))
             first = first[mirrored.votes[first] > _LEAST_MIRRORED_VOTES * matches.votes[first]]
             first = first[mirrored.starts[first + 1] - mirrored.starts[first] >= MIN_INLIERS]
-            _add_mirrored(fits, self._verify_from(first, query, query.mirrored, mirrored, top))
+            _add_mirrored(fits, verify_from(first, query.mirrored, mirrored))
         if query.points is not None and not (matches.is_repetitive or self._other_views(query, fits)):
             promise = hinted(fused if factors is None else fused * factors, fits)
             fits |= self._match_exhaustively(query, promise, fits, shortlist)
         fused = hinted(fused, fits)
         if matches.is_complete and len(verified_fits(fits)) < top:
-            fused = blend(fused, self._expansions(self._other_views(query, fits), strengths(fits, similarity)))
+            strength = strengths(fits, candidates.similarity)
+            fused = blend(fused, self._expansions(self._other_views(query, fits), strength))
         return fused, fits
 
-    def _rank_nominees(
-        self,
-        query: Query,
-        matches: Matches,
-        similarity: np.ndarray,
-        factors: np.ndarray | None,
-        top: int,
-        shortlist: int,
-    ) -> tuple[np.ndarray, Fits]:
-        fused = fuse(matches, similarity, self.snapshot)
-        mirrored = self.matches(query.mirrored) if query.mirrored else None
-        nominees = self._best_of(_rankings(fused, matches, factors), max(_NOMINEES * shortlist, _FEWEST_NOMINEES))
-        nominees = np.union1d(nominees, self._best_of([similarity], shortlist))
-        if mirrored:
-            nominees = np.union1d(nominees, self._best_of([mirrored.votes], shortlist // 2))
-        slots, few = self._among(nominees)
-        among_few, final_fits = few._rank_directly(
-            query,
-            few.matches(query.features),
-            similarity[slots],
-            None if factors is None else factors[slots],
-            top,
-            shortlist,
+    def _rank_nominees(self, query: Query, candidates: Candidates, top: int, shortlist: int) -> tuple[np.ndarray, Fits]:
+        """As `_rank_directly`, by the candidates' rows."""
+        fused, factors = candidates.fused, candidates.factors
+        count = max(math.ceil(shortlist * self._nominees_a_place(query)), _FEWEST_NOMINEES)
+        nominees = candidates.best_of(candidates.rankings(fused), count)
+        nominees = np.union1d(nominees, candidates.best_of([candidates.similarity], count // 2))
+        if candidates.mirrored_votes is not None:
+            nominees = np.union1d(nominees, candidates.best_of([candidates.mirrored_votes], count // 4))
+        rows, few = self._among(nominees, candidates.slots)
+        matches, similarity = few.matches(query.features), candidates.similarity[rows]
+        votes = votes_over_chance(matches, few.snapshot)
+        own = Candidates(
+            few.snapshot.ids, few.snapshot.live, votes, similarity, None if factors is None else factors[rows]
         )
+        among_few, final_fits = few._rank_directly(query, matches, own, top, shortlist)
         # The rest follow the nominees, in their first order, unless a model is yet to have its say.
         scores = among_few.min(initial=1) * fused / (1 + fused) if factors is None else fused
-        scores[slots] = among_few
+        scores[rows] = among_few
 
-        fits = {slots[slot]: fit for slot, fit in final_fits.items()}
-        flipped = {slot: fit for slot, fit in fits.items() if fit.is_mirrored}
-        straight = {slot: fit for slot, fit in fits.items() if not fit.is_mirrored}
-        check = partial(self.fits, query.size, query.features, matches)
-        fits |= self._verify_further(check, matches.votes, nominees, straight, top)
-        if query.mirrored and mirrored:
-            check = partial(self.fits, query.size, query.mirrored, mirrored)
-            further = self._verify_further(check, mirrored.votes, nominees, flipped, top)
-            _add_mirrored(fits, {slot: fit for slot, fit in further.items() if slot not in flipped})
+        fits = {rows[slot]: fit for slot, fit in final_fits.items()}
+        flipped = {row: fit for row, fit in fits.items() if fit.is_mirrored}
+        straight = {row: fit for row, fit in fits.items() if not fit.is_mirrored}
+        check = partial(self._verify_stored, query.size, query.features, candidates.slots)
+        fits |= _verify_further(check, candidates.votes, candidates.live, nominees, straight, top)
+        if query.mirrored and candidates.mirrored_votes is not None:
+            check = partial(self._verify_stored, query.size, query.mirrored, candidates.slots)
+            further = _verify_further(check, candidates.mirrored_votes, candidates.live, nominees, flipped, top)
+            _add_mirrored(fits, {row: fit for row, fit in further.items() if row not in flipped})
         return scores, fits
+
+    def _nominees_a_place(self, query: Query) -> float:
+        """With few features a picture, the votes single out less, and each nominee costs less to read."""
+        if not query.is_last:
+            return _FIRST_PASS_NOMINEES
+        return _NOMINEES * math.sqrt(
+            USUAL_FEATURES / np.clip(self.snapshot.mean_features, _FEW_FEATURES, USUAL_FEATURES)
+        )
 
     def _match_exhaustively(self, query: Query, scores: np.ndarray, fits: Fits, shortlist: int) -> Fits:
         """Try the best unverified pictures again, and give the fits that come out better."""
@@ -252,33 +249,29 @@ class Ranker:
         found = verify_pairs(pairs, query.features.geometry, query.size, self.snapshot)
         return {s: fit for s, fit in found.items() if fit.verified or s not in fits or fit.support > fits[s].support}
 
-    def _verify_from(
-        self, first: np.ndarray, query: Query, features: QueryFeatures, matches: Matches, top: int
+    def _verify_matched(
+        self, size: tuple[int, int], features: QueryFeatures, matches: Matches, slots: np.ndarray
     ) -> Fits:
-        def check(slots: np.ndarray) -> Fits:
-            return verify(matches, slots, features.geometry, query.size, self.snapshot)
+        return verify(matches, slots, features.geometry, size, self.snapshot)
 
-        return self._verify_further(check, matches.votes, first, check(first), top)
-
-    def _verify_further(
-        self, check: Callable[[np.ndarray], Fits], votes: np.ndarray, tried: np.ndarray, fits: Fits, top: int
+    def _verify_stored(
+        self, size: tuple[int, int], features: QueryFeatures, slots: np.ndarray, rows: np.ndarray
     ) -> Fits:
-        """Go on down the votes while more results are wanted, and enough of the candidates pass."""
-        while 0 < (passed := len(verified_fits(fits))) < top:
-            untried = np.setdiff1d(best_slots(votes, _TRIES_A_PASS * passed, self.snapshot.live), tried)
-            if not len(untried):
-                break
-            fits, tried = fits | check(untried), np.concatenate([tried, untried])
+        """Verify these rows of the slots from their stored features, as the query's matches are not complete."""
+        fits: Fits = {}
+        for start in range(0, len(rows), _PICTURES_A_ROUND):
+            found, few = self._among(rows[start : start + _PICTURES_A_ROUND], slots)
+            among_few = few._verify_matched(size, features, few.matches(features), np.arange(len(found)))
+            fits |= {found[slot]: fit for slot, fit in among_few.items()}
         return fits
 
-    def _among(self, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
-        """Those of the slots that are still there, and a ranker of them alone."""
-        found = self.records(slots.tolist())
-        records = [record.subset(slice(_MOST_FEATURES_READ)) for record in found.values()]
-        return list(found), Ranker.of(records, self.recipe)
-
-    def _best_of(self, rankings: Sequence[np.ndarray], count: int) -> np.ndarray:
-        return np.unique(np.concatenate([best_slots(scores, count, self.snapshot.live) for scores in rankings]))
+    def _among(self, rows: np.ndarray, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
+        """Those of these rows of the slots whose pictures are still there, and a ranker of them alone."""
+        found = self.records(slots[rows].tolist())
+        present = [row for row in rows.tolist() if slots[row] in found]
+        return present, Ranker.of(
+            [found[slots[row]].subset(slice(_MOST_FEATURES_READ)) for row in present], self.recipe
+        )
 
     def _expansions(self, views: Sequence[int], strength: Mapping[int, float]) -> list[np.ndarray]:
         """Query expansion: search again with the best verified results. They may match views that the query misses."""
@@ -286,17 +279,23 @@ class Ranker:
         most = _EXPANSION_FEATURES if self.recipe.settings.sampling == "learnt" else _MOST_FEATURES_READ
         return [
             fuse(
-                self.matches(QueryFeatures.of(record.features[:most])),
+                votes_over_chance(self.matches(QueryFeatures.of(record.features[:most])), self.snapshot),
                 global_similarity(record.descriptors, self.snapshot),
-                self.snapshot,
             )
             for record in self.records(best).values()
         ]
 
 
-def _rankings(fused: np.ndarray, matches: Matches, factors: np.ndarray | None) -> list[np.ndarray]:
-    """Those whose best pictures are worth verifying."""
-    return [fused, matches.votes] if factors is None else [fused, matches.votes, fused * factors]
+def _verify_further(
+    check: Callable[[np.ndarray], Fits], votes: np.ndarray, live: np.ndarray, tried: np.ndarray, fits: Fits, top: int
+) -> Fits:
+    """Go on down the votes while more results are wanted, and enough of the candidates pass."""
+    while 0 < (passed := len(verified_fits(fits))) < top:
+        untried = np.setdiff1d(best_slots(votes, _TRIES_A_PASS * passed, live), tried)
+        if not len(untried):
+            break
+        fits, tried = fits | check(untried), np.concatenate([tried, untried])
+    return fits
 
 
 def _add_mirrored(fits: Fits, mirrored: Fits) -> None:

@@ -194,6 +194,6 @@ def _own_slots(source: Source | Entry, view: View) -> np.ndarray:
     if isinstance(source, Entry):
         return view.slots_of(catalogue.ids_of([Item(source.key) if source.key else source.path]))
     if isinstance(source, bytes):
-        return view.slots_of(catalogue.ids_with_digest(stream_digest(io.BytesIO(source))))
+        return view.slots_of(catalogue.ids_with_content(len(source), stream_digest(io.BytesIO(source))))
     names = [source_name(source)] if isinstance(source, str | os.PathLike | Excerpt) else []
     return view.slots_of(catalogue.ids_of({*names, *map(os.path.realpath, names)}))

@@ -7,7 +7,7 @@ scale is their weak geometric consistency (ECCV 2008).
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -82,6 +82,18 @@ def cast_votes(hits: Hits, features: QueryFeatures, idf: np.ndarray, feature_cou
     _tally(*pairs, matches.weight, matches.share, totals, features.geometry, matches.votes)
     matches.votes[:] /= np.sqrt(np.maximum(feature_counts, FEWEST_FEATURES) * max(len(features), 1), dtype=f32)
     return matches
+
+
+def cast_sparse_votes(
+    hits: Hits, features: QueryFeatures, idf: np.ndarray, feature_counts: np.ndarray
+) -> tuple[np.ndarray, Matches]:
+    """The slots that have a hit, in order, and matches in which their positions stand for them."""
+    has_hit = np.zeros(len(feature_counts), bool)
+    has_hit[hits.slot] = True
+    slots, position = np.flatnonzero(has_hit), np.empty(len(feature_counts), np.int32)
+    position[slots] = np.arange(len(slots))
+    renumbered = replace(hits, slot=position[hits.slot].astype(np.int64))
+    return slots, cast_votes(renumbered, features, idf, feature_counts[slots])
 
 
 @kernel

@@ -5,11 +5,12 @@ from cbir.core.interface import command
 from cbir.core.records import EMBEDDING
 from cbir.describe.descriptors.embedding import as_bytes
 from cbir.describe.neural import find_model
-from cbir.search.distinct import best_distinct
-from cbir.search.fusion import cosines_with_all
+from cbir.search.distinct import SLOTS_A_RESULT, best_distinct
+from cbir.search.fusion import cosines_with
 from cbir.store.view import View
 
 MOST_CHARACTERS = 2000
+_FEWEST_COMPARED, _COMPARED_A_RESULT = 4000, 16  # words lie far from every picture, so the rough order is poor
 
 
 def rank_by_words(words: str, top: int, view: View) -> list[tuple[int, float]]:
@@ -25,6 +26,9 @@ def rank_by_words(words: str, top: int, view: View) -> list[tuple[int, float]]:
         raise UsageError("the text is empty: describe the picture, as in 'a red bicycle'")
     if len(words) > MOST_CHARACTERS:
         raise UsageError(f"the text has {len(words):,} characters, and the limit is {MOST_CHARACTERS:,}: use fewer")
-    cosines = cosines_with_all(as_bytes(encoder_of(model).text(words)), EMBEDDING, snapshot)
-    slots = best_distinct(cosines, top, snapshot.live, view.layout).tolist()
-    return [(slot, max(float(cosines[slot]), 0.0)) for slot in slots]
+    embedding = as_bytes(encoder_of(model).text(words))
+    count = max(_FEWEST_COMPARED, _COMPARED_A_RESULT * top * (SLOTS_A_RESULT if view.layout else 1))
+    slots = snapshot.near({EMBEDDING: embedding}, (EMBEDDING,), count)
+    cosines, layout = cosines_with(embedding, EMBEDDING, snapshot, slots), view.layout and view.layout.at(slots)
+    rows = best_distinct(cosines, top, snapshot.live[slots], layout).tolist()
+    return [(int(slots[row]), max(float(cosines[row]), 0.0)) for row in rows]

@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select
 
 from cbir.core.filters import Filter
 from cbir.media.paths import lineage
-from cbir.store.filtering import inside, passing_heads, read_dates
+from cbir.store.filtering import passing_heads, read_dates
 from cbir.store.folder import Store
+from cbir.store.keys import below
 from cbir.store.rows import Entry, read_path
 from cbir.store.schema import folders, pictures, places
 
@@ -50,13 +51,13 @@ def list_pictures(store: Store, words: str, wanted: Filter, order: Order, start:
             passing = func.json_each(json.dumps(heads.tolist())).table_valued("value")
             conditions.append(_of_head("id").in_(select(passing.c.value)))
         chosen = _PICTURES.where(*conditions)
-        ids = connection.scalars(chosen.order_by(*_sort_keys(order, name)).offset(start).limit(limit)).all()
+        ids = connection.scalars(_ordered(chosen, order, name).offset(start).limit(limit)).all()
         if 0 < len(ids) < limit or not (ids or start):
             matching = start + len(ids)
         elif conditions:
             matching = connection.scalar(select(func.count()).select_from(chosen.subquery())) or 0
         else:
-            matching = store.catalogue.totals()[0]
+            matching = store.catalogue.totals().pictures
         entries = store.catalogue.entries_by_id(ids)
     return Listing([entries[id_] for id_ in ids], matching)
 
@@ -66,7 +67,8 @@ def folder_tree(store: Store, opened: str | None) -> list[Folder]:
     with store.database.reading() as connection:
 
         def paths_in(folder: str, most: int | None = None) -> list[str]:
-            return list(map(read_path, connection.scalars(select(folders.c.path).where(inside(folder)).limit(most))))
+            statement = select(folders.c.path).where(below(folders.c.path, folder)).limit(most)
+            return list(map(read_path, connection.scalars(statement)))
 
         def branch(folder: str, depth: int, open_ones: Collection[str]) -> list[Folder]:
             start = len(os.path.join(folder, ""))
@@ -84,15 +86,17 @@ def _of_head(column: str) -> ColumnElement[Any]:
     return func.coalesce(_HEADS.c[column], pictures.c[column])
 
 
-def _sort_keys(order: Order, name: ColumnElement[str]) -> list[ColumnElement[Any]]:
+def _ordered(chosen: Select[Any], order: Order, name: ColumnElement[str]) -> Select[Any]:
     if order in ("added", "latest"):
-        return [pictures.c.id if order == "added" else pictures.c.id.desc()]
-    if order == "name":
-        # Names that differ only in a last number go by their length first, so that 9.jpg comes before 10.jpg.
-        up_to_suffix = func.coalesce(func.nullif(func.rtrim(name, func.replace(name, ".", "")), ""), name)
-        return [func.rtrim(up_to_suffix, ".0123456789"), func.length(up_to_suffix), name, pictures.c.id]
-    seconds = func.coalesce(_of_head("taken"), _of_head("modified") // 10**9)
-    return [seconds, pictures.c.id] if order == "oldest" else [seconds.desc(), pictures.c.id.desc()]
+        return chosen.order_by(pictures.c.id if order == "added" else pictures.c.id.desc())
+    if order in ("oldest", "newest"):
+        keys = func.coalesce(_of_head("taken"), _of_head("modified") // 10**9), pictures.c.id
+        return chosen.order_by(*(key if order == "oldest" else key.desc() for key in keys))
+    # The offset keeps SQLite from merging the two statements, and so from folding each name several times.
+    id_, name = chosen.add_columns(name.label("name")).offset(0).subquery().c
+    # Names that differ only in a last number go by their length first, so that 9.jpg comes before 10.jpg.
+    stem = func.substr(name, 1, func.instr(name.concat("."), "."))
+    return select(id_).order_by(func.rtrim(stem, ".0123456789"), func.length(stem), name, id_)
 
 
 def _folded_name(name: ColumnElement[Any]) -> ColumnElement[str]:

@@ -5,30 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, select, text, update
 
 from cbir.core.places import Item, Place
 from cbir.core.records import Record
 from cbir.core.settings import Settings
-from cbir.media.files import Stat
 from cbir.store import keys, rows
 from cbir.store.database import Database
 from cbir.store.edits import Edits, apply_edits, drop_segments, last_id
+from cbir.store.known_files import IS_FILE
 from cbir.store.record_tables import record_table
-from cbir.store.rows import LARGEST_ID, Entry, NewPicture, Part, SegmentRow, Skip, checked
-from cbir.store.schema import (
-    ITEM_FOLDER,
-    CorruptDataError,
-    assets,
-    folders,
-    items,
-    masked,
-    pictures,
-    places,
-    segments,
-    skipped,
-)
-from cbir.store.state import Encoding, State, read_part, read_state, write_parts
+from cbir.store.rows import LARGEST_ID, Entry, NewPicture, Part, SegmentRow, checked
+from cbir.store.schema import SIZE_INDEX, CorruptDataError, assets, folders, items, masked, pictures, places, segments
+from cbir.store.state import Encoding, State, Totals, read_part, read_state, write_parts
 from cbir.store.statements import among, in_parts, integers, put_rows
 
 RECIPE_ASSETS = "recipe"
@@ -41,9 +30,6 @@ _HEADS_A_READ = 64
 _FINGERPRINT_PRIME = 1_000_003
 
 # Outer joins, so that a picture whose folder is lost is reported as damage and does not just vanish.
-_KEYED = pictures.outerjoin(folders, pictures.c.folder_id == folders.c.id)
-_IS_FILE = pictures.c.folder_id.is_not(None) & folders.c.path.is_distinct_from(ITEM_FOLDER)
-_STATS = select(folders.c.path, *pictures.c["name", "bytes", "modified", "changed"]).select_from(_KEYED).where(_IS_FILE)
 _HEADS = pictures.alias("heads")
 _ENTRIES = (
     select(
@@ -64,7 +50,7 @@ _ENTRIES = (
     .where(places.c.whole_id.is_(None))
 )
 _ENTRIES_BY_ID = _ENTRIES.where(among(pictures.c.id))
-_FILES = _ENTRIES.where(_IS_FILE).order_by(pictures.c.id)
+_FILES = _ENTRIES.where(IS_FILE).order_by(pictures.c.id)
 _PLACES = select(*places.c["head_id", "picture_id", "whole_id", "page", "milliseconds", "x1", "y1", "x2", "y2"])
 _EXTRAS = (
     select(*pictures.c["id", "taken", "to_do"], *items.c["checksum", "metadata", "thumbnail"])
@@ -108,29 +94,13 @@ class Catalogue:
             if edits:
                 apply_edits(connection, edits)
 
-    def totals(self) -> tuple[int, int]:
-        """How many pictures, counting pages and frames but no tiles, and how many features."""
+    def totals(self) -> Totals:
         with self._reading() as connection:
-            count, features = connection.execute(select(func.count(), func.sum(pictures.c.feature_count))).one()
-            tiles = connection.scalar(select(func.count(places.c.whole_id))) or 0
-        return count - tiles, int(features or 0)
-
-    def item_count(self) -> int:
-        statement = select(func.count()).select_from(_KEYED).where(folders.c.path == ITEM_FOLDER)
-        with self._reading() as connection:
-            return connection.scalar(statement) or 0
-
-    def stats(self) -> dict[str, Stat]:
-        """Each file's stat by path: all that a rescan needs of those that have not changed."""
-        with self._reading() as connection:
-            return {
-                rows.read_key(folder, name): Stat(size, modified, changed)
-                for folder, name, size, modified, changed in connection.execute(_STATS).all()
-            }
+            return read_part(connection, "totals")
 
     def files(self, to_do: int | None = None) -> list[Entry]:
         """The first picture of each file, or of those for which the next scan has this to do."""
-        statement = _FILES if to_do is None else _FILES.where(pictures.c.to_do == to_do)
+        statement = _FILES if to_do is None else _FILES.where(pictures.c.to_do == to_do, text("pictures.to_do != 0"))
         with self._reading() as connection:
             return list(map(rows.read_entry, connection.execute(statement).all()))
 
@@ -143,9 +113,9 @@ class Catalogue:
         with self._reading() as connection:
             return keys.ids_of(connection, wanted)
 
-    def ids_with_digest(self, digest: bytes) -> list[int]:
+    def ids_with_content(self, size: int, digest: bytes) -> list[int]:
         with self._reading() as connection:
-            return list(connection.scalars(select(pictures.c.id).filter_by(digest=digest)))
+            return list(connection.scalars(select(pictures.c.id).filter_by(bytes=size, digest=digest)))
 
     def thumbnail(self, id_: int) -> bytes | None:
         """That of an item's first picture, if one was kept."""
@@ -209,16 +179,6 @@ class Catalogue:
             found = integers(connection, statement.where(pictures.c.id.between(after + 1, last)))
         return found[np.argsort(found[:, 0], kind="stable")]
 
-    def feature_counts(self, after: int = 0, last: int = LARGEST_ID) -> list[tuple[int, int]]:
-        """Id and feature count of each picture in this range of ids."""
-        statement = (
-            select(*pictures.c["id", "feature_count"])
-            .where(pictures.c.id.between(after + 1, last))
-            .order_by(pictures.c.id)
-        )
-        with self._reading() as connection:
-            return [tuple(checked(row, int, int)) for row in connection.execute(statement)]
-
     def records(self, after: int = 0, last: int = LARGEST_ID) -> Iterator[tuple[int, Record]]:
         """Id and record of each picture in this range of ids, in order. It reads a few at a time."""
         while True:
@@ -238,10 +198,6 @@ class Catalogue:
             if encoding and encoding != current:
                 return {}
             return record_table(current).get(connection, ids)
-
-    def skips(self) -> dict[str, Skip]:
-        with self._reading() as connection:
-            return {skip.path: skip for skip in map(rows.read_skip, connection.execute(select(skipped)).all())}
 
     def last_id(self) -> int:
         with self._reading() as connection:
@@ -298,6 +254,14 @@ class Catalogue:
             connection.execute(delete(segments).where(segments.c.last_id.between(after + 1, last)))
             connection.execute(delete(masked).where(masked.c.picture_id.between(after + 1, last)))
             put_rows(connection, segments, [segment._asdict()] if segment else [])
+
+    def restamp(self, name: str, stamp: str) -> None:
+        with self._writing() as connection:
+            connection.execute(update(segments).filter_by(name=name).values(stamp=stamp))
+
+    def index_sizes(self) -> None:
+        with self._writing() as connection:
+            connection.exec_driver_sql(SIZE_INDEX)
 
     def drop_segments(self) -> None:
         with self._writing() as connection:

@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cbir.store import failures, schema
 from cbir.store.schema import REVISION, CorruptDataError
-from cbir.store.state import State, start_generation, write_parts
+from cbir.store.state import State, Totals, start_generation, write_parts
 
 _LAYOUT = "PRAGMA page_size = 512; PRAGMA auto_vacuum = FULL"  # a blob wastes up to a page
 _PATIENCE_SECONDS = 120
@@ -43,7 +43,7 @@ class Database:
                 bare.executescript(_LAYOUT)
             draft.migrate()
             with draft.writing() as connection:
-                write_parts(connection, vars(state))
+                write_parts(connection, vars(state) | {"totals": Totals()})
             draft.close()
             os.replace(draft.path, path)
         finally:
@@ -58,6 +58,7 @@ class Database:
         database = cls(Path(), lambda: connection)
         with database.writing() as opened:
             schema.metadata.create_all(opened)
+            write_parts(opened, {"totals": Totals()})
         return database
 
     def reading(self) -> AbstractContextManager[Connection]:

@@ -16,8 +16,8 @@ from cbir.media.files import Stat
 from cbir.store import keys, rows
 from cbir.store.record_tables import record_table
 from cbir.store.rows import NO_FILE, NewPicture, Skip, checked
-from cbir.store.schema import facts, items, masked, pictures, places, segments, skipped
-from cbir.store.state import read_part
+from cbir.store.schema import ITEM_FOLDER, facts, folders, items, masked, pictures, places, segments, skipped
+from cbir.store.state import Totals, read_part, write_parts
 from cbir.store.statements import among, in_parts, put_rows
 
 _CHANGE = update(pictures).where(pictures.c.id == bindparam("changed_id"))
@@ -29,6 +29,12 @@ _DELETE_SKIPS = delete(skipped).where(among(skipped.c.path))
 _DELETE_PICTURES = delete(pictures).where(among(pictures.c.id))
 _DELETE_PLACES = delete(places).where(among(places.c.head_id))
 _DELETE_ITEMS = delete(items).where(among(items.c.picture_id))
+_TOTALS = select(
+    func.count() - func.count(places.c.whole_id),
+    func.coalesce(func.sum(pictures.c.feature_count), 0),
+    func.count().filter(pictures.c.folder_id == select(folders.c.id).filter_by(path=ITEM_FOLDER).scalar_subquery()),
+).select_from(pictures.outerjoin(places, places.c.picture_id == pictures.c.id))
+_TOTALS_OF = _TOTALS.where(among(pictures.c.id))
 _NO_HEAD = {"folder_id": None, "name": None, **NO_FILE._asdict(), "digest": b"", "taken": None, "to_do": 0}
 
 
@@ -63,6 +69,11 @@ def last_id(connection: Connection) -> int:
     row = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'pictures'").first()
     highest = connection.scalar(select(func.max(pictures.c.id)))
     return max(checked(row, int)[0] if row else 0, highest or 0)
+
+
+def counted_totals(connection: Connection) -> Totals:
+    """From the rows themselves."""
+    return Totals(*connection.execute(_TOTALS).one())
 
 
 def drop_segments(connection: Connection) -> None:
@@ -102,6 +113,13 @@ def _add(connection: Connection, new: Sequence[NewPicture]) -> None:
     put_rows(connection, places, [row for picture in new for row in _place_rows(picture)])
     put_rows(connection, items, [_item_row(picture) for picture in new if picture.metadata or picture.thumbnail])
     put_rows(connection, facts, [row for picture in new for row in _fact_rows(picture.id, picture.metadata)])
+    _count(connection, [part.id for picture in new for part in picture.parts], 1)
+
+
+def _count(connection: Connection, ids: Sequence[int | None], sign: int) -> None:
+    """Add these pictures to the totals, or take them away."""
+    columns = zip(read_part(connection, "totals"), *in_parts(connection, _TOTALS_OF, ids), strict=True)
+    write_parts(connection, {"totals": [total + sign * sum(parts) for total, *parts in columns]})
 
 
 def _head_columns(picture: NewPicture) -> dict[str, Any]:
@@ -155,7 +173,9 @@ def _forget(connection: Connection, forgotten: Sequence[str | Item], kept: Conta
     in_parts(connection, _DELETE_SKIPS, [os.fsencode(key) for key in forgotten if isinstance(key, str)])
     if not (heads := keys.ids_of(connection, forgotten)):
         return
-    ids = sorted(i for i in {*heads, *(row.picture_id for row in in_parts(connection, _PARTS, heads))} if i not in kept)
+    ids = sorted({*heads, *(row.picture_id for row in in_parts(connection, _PARTS, heads))})
+    _count(connection, ids, -1)
+    ids = [id_ for id_ in ids if id_ not in kept]
     last_sealed, left = _last_sealed(connection), keys.folders_of(connection, heads)
     put_rows(connection, masked, [{"picture_id": id_} for id_ in ids if id_ <= last_sealed])
     record_table(read_part(connection, "encoding")).delete(connection, ids)

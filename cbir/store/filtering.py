@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
 from cbir.core.dates import clock_time
 from cbir.core.errors import UsageError
@@ -45,13 +45,6 @@ def read_dates(connection: Connection) -> np.ndarray:
     return integers(connection, statement)
 
 
-def inside(folder: str) -> ColumnElement[bool]:
-    """Whether a row of `folders` is this folder, or lies within it."""
-    start = os.fsencode(os.path.join(folder, ""))
-    # Whatever starts with a folder's path sorts between that and the same with its separator raised by one.
-    return and_(folders.c.path >= start, folders.c.path < start[:-1] + bytes([start[-1] + 1]))
-
-
 def _with_any(connection: Connection, name: str, values: Sequence[str]) -> np.ndarray:
     hashes, found = [fact_hash((name, value)) for value in values], [np.empty(0, np.int64)]
     for start in range(0, len(hashes), _VALUES_A_STATEMENT):
@@ -64,7 +57,7 @@ def _within(connection: Connection, place: str, roots: Sequence[str]) -> ColumnE
     """A relative path is taken from here or, if nothing is indexed there, from each root."""
     for spellings in ({os.path.abspath(place), os.path.realpath(place)}, {os.path.join(root, place) for root in roots}):
         paths = list(map(os.path.normpath, spellings))
-        in_any = or_(False, *map(inside, paths))
+        in_any = or_(False, *(keys.below(folders.c.path, path) for path in paths))
         if connection.scalar(select(exists().where(in_any))):
             return pictures.c.folder_id.in_(select(folders.c.id).where(in_any))
         if files := keys.ids_of(connection, paths):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from cbir.core.settings import Settings
 from cbir.core.types import PathName
 from cbir.store.catalogue import RECIPE_ASSETS, Catalogue
 from cbir.store.database import Database
+from cbir.store.known_files import KnownFiles
 from cbir.store.opening import IndexDatabase
 from cbir.store.postings import Postings
 from cbir.store.segment_files import SEGMENT_FILE
@@ -45,6 +47,7 @@ class Store:
         self.folder = folder
         self.database = IndexDatabase(folder / CATALOGUE, lambda: _locked(folder))
         self.catalogue = Catalogue(self.database)
+        self.files = KnownFiles(self.database)
         self.postings = Postings(folder / _SEGMENTS, self.database)
         self._turn = threading.RLock()
         self.catalogue.generation()  # so that a missing or damaged index fails here
@@ -74,12 +77,7 @@ class Store:
 
     def size(self) -> int:
         """The bytes of all its files."""
-        total = 0
-        for path in map(Path, self.own_paths):
-            for file in path.rglob("*") if path.is_dir() else [path]:
-                with contextlib.suppress(FileNotFoundError):  # a writer may be at work
-                    total += 0 if file.is_dir() else file.stat().st_size
-        return total
+        return sum(map(_size_of, self.own_paths))
 
     @contextlib.contextmanager
     def locked(self, wait: bool = True, seconds: float = _SECONDS_A_SHORT_WRITE) -> Iterator[None]:
@@ -133,7 +131,9 @@ class Store:
         """Undo `create`, unless pictures or models have been stored since."""
         with contextlib.suppress(CbirError, OSError):
             with self.locked():
-                if self.catalogue.totals()[0] or any(asset.kind != RECIPE_ASSETS for asset in self.catalogue.assets()):
+                if self.catalogue.totals().pictures or any(
+                    asset.kind != RECIPE_ASSETS for asset in self.catalogue.assets()
+                ):
                     return
                 self.close()
                 self.database.path.unlink()
@@ -143,6 +143,16 @@ class Store:
     def close(self) -> None:
         self.postings.close()
         self.database.close()
+
+
+def _size_of(path: str) -> int:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISDIR(status.st_mode):
+            return status.st_size
+        return sum(_size_of(os.path.join(path, name)) for name in os.listdir(path))
+    except FileNotFoundError:  # a writer may be at work
+        return 0
 
 
 def _holds_only_index_files(folder: Path) -> bool:

@@ -35,12 +35,13 @@ class Info:
 
 def read_info(store: Store) -> Info:
     with store.database.reading():
-        state, (images, features), skips = store.catalogue.state(), store.catalogue.totals(), store.catalogue.skips()
-    skipped = [Skipped(skip.path, skip.reason) for skip in skips.values() if skip.reason]
+        state, totals = store.catalogue.state(), store.catalogue.totals()
+        skipped = [Skipped(skip.path, str(skip.reason)) for skip in store.files.unreadable()]
+        skip_count = store.files.skip_count()
     return Info(
         index=str(store.folder),
-        images=images,
-        features=features,
+        images=totals.pictures,
+        features=totals.features,
         bytes=store.size(),
         settings=state.settings,
         effort=state.effort,
@@ -49,12 +50,12 @@ def read_info(store: Store) -> Info:
         excludes=list(map(str, state.scope.exclusions)),
         removed=sorted(state.scope.removed),
         skipped=skipped,
-        other_files=len(skips) - len(skipped),
-        items=store.catalogue.item_count(),
+        other_files=skip_count - len(skipped),
+        items=totals.items,
         unfinished_model=wanted.model if (wanted := wanted_settings(store)) else None,
     )
 
 
 def other_files(store: Store) -> list[str]:
     """The files that were passed over as being no pictures."""
-    return sorted(skip.path for skip in store.catalogue.skips().values() if not skip.reason)
+    return sorted(skip.path for skip in store.files.skips().values() if not skip.reason)

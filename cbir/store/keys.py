@@ -1,10 +1,11 @@
 """Pictures' keys, each stored as a folder that many share, and a name."""
 
 import collections
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, exists, insert, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, exists, insert, select
 
 from cbir.core.places import Item
 from cbir.store.rows import checked, split_key
@@ -46,3 +47,10 @@ def delete_if_empty(connection: Connection, folder_ids: Sequence[int]) -> None:
 
 def _folder_ids(connection: Connection, paths: Sequence[bytes]) -> dict[bytes, int]:
     return dict(tuple(checked(row, bytes, int)) for row in in_parts(connection, _FOLDERS, paths))
+
+
+def below(column: ColumnElement[bytes], folder: str) -> ColumnElement[bool]:
+    """Whether a stored path lies within this folder. A folder's own ends with a separator, so it counts too."""
+    start = os.fsencode(os.path.join(folder, ""))
+    # Whatever starts with a folder's path sorts between that and the same with its separator raised by one.
+    return and_(column >= start, column < start[:-1] + bytes([start[-1] + 1]))

@@ -26,6 +26,9 @@ class Layout:
     time: np.ndarray
     """A frame's, in seconds; negative for any other."""
 
+    def at(self, slots: np.ndarray) -> "Layout":
+        return Layout(self.head[slots], self.picture[slots], self.is_tile[slots], self.time[slots])
+
 
 @dataclass(frozen=True, eq=False)
 class Places:

@@ -16,14 +16,14 @@ import numpy as np
 from cbir.store.catalogue import Catalogue
 from cbir.store.database import Database
 from cbir.store.rows import LARGEST_ID, SegmentRow
-from cbir.store.segment_files import SEGMENT_FILE, checksum, stamp
+from cbir.store.segment_files import FEWEST_QUANTISED, SEGMENT_FILE, checksum, segment_files, stamp
 
 if TYPE_CHECKING:
     from cbir.store.segment import Segment
     from cbir.store.snapshot import Snapshot
 
 # These bound the memory that building one segment takes.
-MOST_PICTURES, MOST_FEATURES = 32_768, 16_000_000
+MOST_PICTURES, MOST_FEATURES = 65_536, 16_000_000
 _SMALL_FEATURES = 250_000  # below this a segment's fixed bytes matter, and rebuilding it is quick
 _SMALL_IN_MEMORY = 4000
 _MOST_UNSEALED_PICTURES = 1000
@@ -103,7 +103,11 @@ class Postings:
         masked, after = self._catalogue.masked_ids(), 0
         for row in self._catalogue.segments():
             removed = int(np.count_nonzero((masked > after) & (masked <= row.last_id)))
-            stale = row.name in damaged or (merge and removed > _MOST_MASKED_SHARE * row.pictures)
+            stale = row.name in damaged or (
+                merge and (removed > _MOST_MASKED_SHARE * row.pictures or self._lacks_scan(row))
+            )
+            if merge and not stale and row.features > _ALWAYS_CHECKED_FEATURES:
+                self._restamp(row)
             spans.append(_Span(after, row.last_id, row.pictures - removed, row.features, stale))
             after = row.last_id
         spans += _spans(self._catalogue.fingerprints(after), after)
@@ -131,6 +135,15 @@ class Postings:
             if file.stem not in named and SEGMENT_FILE.fullmatch(file.name):
                 with contextlib.suppress(PermissionError):  # Windows, while a reader has it mapped
                     file.unlink()
+
+    def _lacks_scan(self, row: SegmentRow) -> bool:
+        """As the segments of format 0001 do. They can be searched all the same, only more slowly."""
+        return row.pictures >= FEWEST_QUANTISED and not segment_files(self._folder / row.name)[2].exists()
+
+    def _restamp(self, row: SegmentRow) -> None:
+        """For a sound segment. Once an index has been copied, every start would otherwise read it whole."""
+        if (now := stamp(self._folder / row.name)) != row.stamp:
+            self._catalogue.restamp(row.name, now)
 
     def _is_unchanged(self, row: SegmentRow, thorough: bool) -> bool:
         """Reading a large segment whole would slow every start, so one that nothing has touched is trusted."""
@@ -199,6 +212,8 @@ class Postings:
             features = int(segment.summaries["features"].sum())
             row = SegmentRow(stem.name, last, len(segment.summaries), features, checksum(stem), stamp(stem))
         self._catalogue.replace_segments(after, last, row)
+        if self._catalogue.totals().pictures > MOST_PICTURES:
+            self._catalogue.index_sizes()
 
 
 def _between(fingerprints: np.ndarray, after: int, last: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The catalogue's tables. A change here needs a migration, and a new REVISION."""
 
-from sqlalchemy import JSON, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, UniqueConstraint
 
 REVISION = "0002"
 
@@ -59,6 +59,11 @@ pictures = Table(
     UniqueConstraint("folder_id", "name"),
     sqlite_autoincrement=True,  # a reused id would revive a removed picture's postings
 )
+
+Index("to_do", pictures.c.to_do, sqlite_where=pictures.c.to_do != 0)
+
+SIZE_INDEX = "CREATE INDEX IF NOT EXISTS sizes ON pictures (bytes)"
+"""It finds a moved file. Only a large catalogue has it: a small one is soon read, and may be short of bytes."""
 
 # For each page, frame and tile. A tile also names the picture or the page that it is cut from.
 places = Table(

@@ -1,12 +1,11 @@
 """An immutable inverted file over some pictures, with what a query needs to know of each."""
 
 import contextlib
-import functools
 import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,14 +13,17 @@ import faiss
 import numpy as np
 
 from cbir.core.records import Record
+from cbir.store.neighbours import Group, groups_of, quantised, quantised_bytes
 from cbir.store.schema import CorruptDataError
-from cbir.store.segment_files import segment_files
+from cbir.store.segment_files import FEWEST_QUANTISED, segment_files
 
 # A posting's 64-bit id is the picture's slot in the segment, the feature's number in the picture, and its geometry.
 SLOT_SHIFT, NUMBER_SHIFT = 48, 32
-MOST_SLOTS = 1 << (63 - SLOT_SHIFT)
+MOST_SLOTS = 1 << (64 - SLOT_SHIFT)
 LAST_NUMBER = (1 << (SLOT_SHIFT - NUMBER_SHIFT)) - 1
 
+_COLUMNS = {"id": np.int64, "size": np.int32, "features": np.int32}
+_COLUMN_BYTES = 20
 _BITS = 64
 _POSTING_BYTES = 16  # a signature and an id
 _HEADER_BYTES = 384
@@ -35,6 +37,10 @@ class Segment:
     summaries: np.ndarray
     """A row for each slot: the picture's id, size and feature count, and a field for each global descriptor."""
     list_lengths: np.ndarray
+    columns: list[np.ndarray]
+    """The ids, sizes and feature counts, each in one piece."""
+    quantised: Mapping[Group, Any] = field(default_factory=dict)
+    """A FAISS index for each group of global descriptors."""
 
     @classmethod
     def build(cls, records: Iterable[tuple[int, Record]], words: int, dimensions: Mapping[str, int]) -> "Segment":
@@ -49,40 +55,67 @@ class Segment:
                 (id_, record.size, len(record.features), *(record.descriptors[name].copy() for name in dimensions))
                 for id_, record in batch
             ]
-        return cls(postings, np.array(summaries, _summary_type(dimensions)), lengths)
-
-    @functools.cached_property
-    def columns(self) -> list[np.ndarray]:
-        """The ids, sizes and feature counts. They are gathered once, as each new snapshot needs them."""
-        return [self.summaries[field].astype(np.int64) for field in ("id", "size", "features")]
+        rows = np.array(summaries, _summary_type(dimensions))
+        return cls(postings, rows, lengths, _columns(rows))
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int) -> tuple[np.ndarray, ...]:
         """For each word, the postings within the Hamming radius of its signature: limits, distances, ids."""
         codes = np.ascontiguousarray(signatures).view(np.uint8).reshape(-1, _BITS // 8)
-        with one_faiss_thread():
-            return self.postings.range_search_preassigned(codes, radius + 1, words.reshape(-1, 1), None)
+        return self.postings.range_search_preassigned(codes, radius + 1, words.reshape(-1, 1), None)
 
     def write(self, stem: Path) -> None:
-        """Raises OSError unless both files are whole and on the disk."""
-        postings_file, summaries_file = segment_files(stem)
+        """Raises OSError unless its files are whole and on the disk."""
+        postings_file, summaries_file, scan_file = segment_files(stem)
         with _durable(postings_file) as stream:
             _write_postings(self.postings, stream)
-        with _durable(summaries_file) as stream:
-            # Given a real file, NumPy writes through C, where a late failure goes unnoticed.
-            np.save(buffer := io.BytesIO(), self.summaries, allow_pickle=False)
-            stream.write(buffer.getbuffer())
+        _write_array(summaries_file, self.summaries)
+        if len(self.summaries) >= FEWEST_QUANTISED:
+            _write_array(scan_file, self._scanned())
 
     @classmethod
     def open(cls, stem: Path, dimensions: Mapping[str, int]) -> "Segment":
         """Raises ValueError or RuntimeError if a file is cut short."""
-        postings_file, summaries_file = segment_files(stem)
+        postings_file, summaries_file, scan_file = segment_files(stem)
         name = str(postings_file)
         if name.isascii() or (os.name == "posix" and name.isprintable()):
             postings = faiss.read_index_binary(name, faiss.IO_FLAG_MMAP_IFC)
         else:  # FAISS cannot open such a name, and so cannot map it
             postings = faiss.deserialize_index_binary(np.fromfile(postings_file, np.uint8))
-        summaries = np.asarray(np.load(summaries_file, mmap_mode="r")).view(_summary_type(dimensions))
-        return cls(postings, summaries, np.fromiter(map(postings.invlists.list_size, range(postings.nlist)), np.int64))
+        summaries = _mapped(summaries_file).view(_summary_type(dimensions))
+        if not scan_file.exists():
+            lengths = np.fromiter(map(postings.invlists.list_size, range(postings.nlist)), np.int64)
+            return cls(postings, summaries, lengths, _columns(summaries))
+        (scanned,) = _mapped(scan_file)
+        indexes = {group: _read_index(scanned["+".join(group)]) for group in groups_of(dimensions)}
+        return cls(postings, summaries, scanned["list_lengths"], [scanned[name] for name in _COLUMNS], indexes)
+
+    def _scanned(self) -> np.ndarray:
+        """One record, with a field for each array, so that opening the segment need not touch its other files."""
+        arrays = dict(zip(_COLUMNS, self.columns, strict=True)) | {"list_lengths": self.list_lengths}
+        with one_faiss_thread():
+            for group in groups_of(name for name in self.summaries.dtype.names or () if name not in _COLUMNS):
+                arrays["+".join(group)] = faiss.serialize_index(quantised(self.summaries, group))
+        return np.array([tuple(arrays.values())], [(name, array.dtype, array.shape) for name, array in arrays.items()])
+
+
+def _columns(summaries: np.ndarray) -> list[np.ndarray]:
+    return [summaries[name].astype(type_) for name, type_ in _COLUMNS.items()]
+
+
+def _mapped(file: Path) -> np.ndarray:
+    return np.asarray(np.load(file, mmap_mode="r"))
+
+
+def _read_index(data: np.ndarray) -> Any:
+    """`faiss.deserialize_index` would first copy the bytes."""
+    return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(data), data.size))
+
+
+def _write_array(file: Path, array: np.ndarray) -> None:
+    """Given a real file, NumPy writes through C, where a late failure goes unnoticed."""
+    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    with _durable(file) as stream:
+        stream.write(buffer.getbuffer())
 
 
 def _summary_type(dimensions: Mapping[str, int]) -> np.dtype:
@@ -93,7 +126,10 @@ def _summary_type(dimensions: Mapping[str, int]) -> np.dtype:
 def segment_bytes(pictures: int, features: int, words: int, used_words: int, dimensions: Mapping[str, int]) -> int:
     """The size of such a segment's files. FAISS stores every list's length or, if that is less, those in use."""
     lengths = min(8 * words, 16 * used_words)
-    return _HEADER_BYTES + pictures * _summary_type(dimensions).itemsize + _POSTING_BYTES * features + lengths
+    size = _HEADER_BYTES + pictures * _summary_type(dimensions).itemsize + _POSTING_BYTES * features + lengths
+    if pictures >= FEWEST_QUANTISED:
+        size += _COLUMN_BYTES * pictures + 8 * words + quantised_bytes(pictures, sum(dimensions.values()))
+    return size
 
 
 def _add(postings: Any, batch: list[np.ndarray], first_slot: int) -> np.ndarray:

@@ -25,7 +25,7 @@ class SizeModel:
     def __init__(self, store: Store, as_copy: bool = False) -> None:
         """A copy holds no names of removed or skipped files."""
         with store.database.reading():
-            state, assets, skips = store.catalogue.state(), store.catalogue.assets(), store.catalogue.skips()
+            state, assets, skips = store.catalogue.state(), store.catalogue.assets(), store.files.skips()
         assert state.encoding, "an index that has never held a picture has nothing to predict from"
         self._encoding = state.encoding
         if as_copy:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.core.records import Record
-from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment
+from cbir.core.records import GlobalDescriptors, Record
+from cbir.store.neighbours import Group, joined
+from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment, one_faiss_thread
 
 NO_WORD = -1
 """Stands in a search for a word that is not to be looked up."""
 
 LARGE_FEATURES = 4_000_000
 _LEAST_STEP = 1 / 8  # of the budget of hits: a search stops once less than this is left
+_FIRST_STRETCH, _MOST_STRETCH, _STRETCH_MARGIN = 8, 96, 2
+_FEWEST_OF_A_SEGMENT = 128
+_FEW_LIVE = 512  # of a segment: so many are compared exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +51,11 @@ class Snapshot:
         columns = zip(*(segment.columns for segment in segments), strict=True)
         self.ids, self.sizes, self.feature_counts = map(np.concatenate, columns)
         self.live = ~np.isin(self.ids, masked_ids)
+        self.live_count = int(np.count_nonzero(self.live))
+        self._starts = np.cumsum([0, *(len(segment.summaries) for segment in segments)])
         self.words: int = segments[0].postings.nlist
         self.list_lengths = np.sum([segment.list_lengths for segment in segments], axis=0)
         """How many postings a search of each word reads."""
-        self._all_live = bool(self.live.all())
 
     @classmethod
     def of(cls, records: Iterable[Record], words: int) -> "Snapshot":
@@ -69,7 +74,7 @@ class Snapshot:
 
     @functools.cached_property
     def total_features(self) -> int:
-        return int(self.feature_counts[self.live].sum())
+        return int(self.feature_counts.sum(where=self.live, dtype=np.int64))
 
     @functools.cached_property
     def is_large(self) -> bool:
@@ -78,7 +83,7 @@ class Snapshot:
 
     @functools.cached_property
     def mean_features(self) -> float:
-        return self.total_features / max(1, int(np.count_nonzero(self.live)))
+        return self.total_features / max(1, self.live_count)
 
     def descriptors(self, name: str) -> list[np.ndarray]:
         """Each segment's array of one global descriptor: slots × dimensions."""
@@ -86,45 +91,66 @@ class Snapshot:
 
     def descriptors_at(self, name: str, slots: np.ndarray) -> np.ndarray:
         """Those rows of one global descriptor, without a copy of the others."""
-        arrays = self.descriptors(name)
-        rows, first = np.empty((len(slots), arrays[0].shape[1]), np.int8), 0
-        for array in arrays:
-            own = (slots >= first) & (slots < first + len(array))
-            rows[own] = array[slots[own] - first]
-            first += len(array)
+        arrays, order = self.descriptors(name), np.argsort(slots, kind="stable")
+        rows = np.empty((len(slots), arrays[0].shape[1]), np.int8)
+        parts = np.split(order, np.searchsorted(slots[order], self._starts[1:-1]))
+        for array, start, own in zip(arrays, self._starts[:-1], parts, strict=True):
+            rows[own] = array[slots[own] - start]
         return rows
+
+    def near(self, query: GlobalDescriptors, group: Group, count: int) -> np.ndarray:
+        """Live slots, in order, among which nearly all of the `count` nearest are. Compare them exactly."""
+        vector, found, rough, closeness = joined(query, group), [], [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        for segment, start in zip(self.segments, self._starts, strict=False):
+            live = self.live[start : start + len(segment.summaries)]
+            if group not in segment.quantised or (live_count := np.count_nonzero(live)) <= max(count, _FEW_LIVE):
+                found.append(start + np.flatnonzero(live))
+                continue
+            # Pictures that are alike were often added together, so one segment may hold more than its share.
+            wanted = max(_FEWEST_OF_A_SEGMENT, count // 2) * len(live) // int(live_count)
+            with one_faiss_thread():
+                (products,), (rows,) = segment.quantised[group].search(vector, wanted)
+            is_live = (rows >= 0) & live[rows]
+            rough.append(start + rows[is_live])
+            closeness.append(products[is_live])
+        best = np.argsort(-np.concatenate(closeness), kind="stable")[:count]
+        return np.sort(np.concatenate([*found, np.concatenate(rough)[best]]))
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
         """Look up features, each with a row of words and its signature in each.
 
         A repeated pattern can make every posting a hit. So the features with the shortest lists go first, never
         more at once than could overrun `most_hits`, and the rest are left out once that is nearly used up.
+        A large collection would need dozens of such steps, so there they grow while few of the postings are hits.
         """
         costs = np.where(words == NO_WORD, 0, self.list_lengths[words]).sum(axis=1)
         is_affordable = costs.sum() <= most_hits
         waiting = np.arange(len(words)) if is_affordable else np.argsort(costs, kind="stable")
         parts: list[tuple[np.ndarray, ...]] = []
-        left = most_hits
+        left, read, stretch = most_hits, 0, _FIRST_STRETCH if self.is_large else 1.0
         while True:
-            count = np.searchsorted(costs[waiting].cumsum(), left, side="right")
+            count = np.searchsorted(costs[waiting].cumsum(), left * stretch, side="right")
             rows, waiting = waiting[:count], waiting[count:]
-            parts += self._search_rows(words, signatures, rows, radius)
-            left = most_hits - sum(len(part[0]) for part in parts)
+            with one_faiss_thread():
+                parts += self._search_rows(words, signatures, rows, radius)
+            found, read = sum(len(part[0]) for part in parts), read + costs[rows].sum()
+            left = most_hits - found
+            if self.is_large:
+                stretch = min(max(read / (_STRETCH_MARGIN * found + 1), 1), _MOST_STRETCH)
             if not (count and len(waiting)) or left < _LEAST_STEP * most_hits:
                 break
         columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         lookup, slot, posting, distance = columns
         hits = Hits(lookup, slot, posting, distance, is_complete=not len(waiting))
-        return hits if self._all_live else hits.subset(self.live[hits.slot])
+        return hits if self.live_count == len(self) else hits.subset(self.live[hits.slot])
 
     def _search_rows(
         self, words: np.ndarray, signatures: np.ndarray, rows: np.ndarray, radius: int
     ) -> Iterator[tuple[np.ndarray, ...]]:
         lookups = (rows[:, None] * words.shape[1] + np.arange(words.shape[1])).ravel()
         lookups = lookups[words.ravel()[lookups] != NO_WORD]
-        first_slot = 0
-        for segment in self.segments:
-            limits, distances, postings = segment.search(words.ravel()[lookups], signatures.ravel()[lookups], radius)
+        asked = words.ravel()[lookups], signatures.ravel()[lookups]
+        for segment, start in zip(self.segments, self._starts, strict=False):
+            limits, distances, postings = segment.search(*asked, radius)
             found_by = np.repeat(lookups, np.diff(limits).astype(np.int64))
-            yield found_by, (postings >> SLOT_SHIFT) + first_slot, postings, distances.astype(np.uint8)
-            first_slot += len(segment.summaries)
+            yield found_by, (postings >> SLOT_SHIFT & MOST_SLOTS - 1) + start, postings, distances.astype(np.uint8)

@@ -26,6 +26,15 @@ class StoredDescriptor(NamedTuple):
     """What the compact form rounds its values to; empty in the standard form."""
 
 
+class Totals(NamedTuple):
+    """Kept with every edit, as counting a large catalogue takes long."""
+
+    pictures: int = 0
+    """With pages and frames, but no tiles."""
+    features: int = 0
+    items: int = 0
+
+
 @dataclass(frozen=True)
 class Encoding:
     """What gives the stored records their meaning."""
@@ -75,7 +84,7 @@ def _scope(stored: dict[str, Any]) -> Scope:
     return Scope(**paths, exclusions=tuple(Exclusion(*row) for row in stored["exclusions"]))
 
 
-# From JSON, for each field of State, and for the token that changes with every commit.
+# From JSON, for each field of State, for the totals, and for the token that changes with every commit.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "settings": lambda stored: Settings(**stored),
     "effort": lambda stored: Effort(**stored),
@@ -83,6 +92,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "encoding": _encoding,
     "scope": _scope,
     "doubts": dict,
+    "totals": lambda stored: Totals(*stored),
     "generation": str,
 }
 _READ = select(*schema.state.c["value", "checksum"]).where(schema.state.c.key == bindparam("key"))

@@ -65,7 +65,7 @@ class View:
         with self.store.database.reading() as connection:
             chosen = self.slots_of(passing_heads(connection, wanted, sorted(self.state.scope.roots), dates))
         snapshot = self.snapshot.only(chosen)
-        if not snapshot.is_large or np.count_nonzero(snapshot.live) > _FEW_PICTURES:
+        if not snapshot.is_large or snapshot.live_count > _FEW_PICTURES:
             return snapshot
         # Indexing a few pictures afresh is quicker than searching the long lists of all the others, and exact.
         assert self.state.encoding

@@ -43,7 +43,7 @@ class Storage:
 
     def __init__(self, store: Store, pool: Pool, planned: int | None, as_copy: bool) -> None:
         catalogue, self._pool = store.catalogue, pool
-        heads, present, records = catalogue.head_ids(), catalogue.totals()[0], catalogue.backlog(0)[0]
+        heads, present, records = catalogue.head_ids(), catalogue.totals().pictures, catalogue.backlog(0)[0]
         self.pictures = max(planned or 0, present)
         self.records = records * self.pictures // present
         """With the tiles."""

@@ -104,7 +104,7 @@ class Study:
 
 
 def stored_recipe(store: Store) -> Recipe:
-    if not store.catalogue.totals()[0]:
+    if not store.catalogue.totals().pictures:
         raise empty_index(store)
     return require_recipe(store)
 

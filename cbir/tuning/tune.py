@@ -68,7 +68,7 @@ def tune(
     stored = stored_recipe(store).settings
     ceiling = stored.max_features and max(stored.max_features, Settings().max_features)
     loosest = replace(stored, threshold=0.0, max_features=ceiling)
-    has_items = bool(store.catalogue.item_count())
+    has_items = bool(store.catalogue.totals().items)
     variants = [stored] if has_items else [loosest, *_with_learnt_sampling(loosest, store)]
     with open_study(store, variants, evidence, reader, budget.images, as_copy) as study:
         if not study.speed and (target or budget.limits.keys() != {"max_storage"}):
@@ -90,7 +90,7 @@ def _with_learnt_sampling(loosest: Settings, store: Store) -> list[Settings]:
     """It gives the most for each byte, but changing to it takes every picture."""
     if loosest.sampling == "learnt" or loosest.features not in LEARNT_FEATURES:
         return []
-    return [replace(loosest, sampling="learnt")] if all(map(os.path.exists, store.catalogue.stats())) else []
+    return [replace(loosest, sampling="learnt")] if all(map(os.path.exists, store.files.stats())) else []
 
 
 def _parse_accuracy(text: float | str) -> tuple[float, bool]:

@@ -42,8 +42,8 @@ def summarise_the_index(request: Request) -> Response:
     store = index_of(request).store
     with store.database.reading():
         catalogue = store.catalogue
-        state, images = catalogue.state(), catalogue.totals()[0]
-        version, items = catalogue.generation(), catalogue.item_count()
+        state, images = catalogue.state(), catalogue.totals().pictures
+        version, items = catalogue.generation(), catalogue.totals().items
     model = find_model(state.settings.model)
     return Json(
         {

@@ -36,7 +36,8 @@ def upgrade() -> None:
     )
     if not old:  # a new index
         return
-    values = {key: json.dumps(value) for key, value in _converted(old).items()}
+    totals = [*connection.execute(text("SELECT count(*), coalesce(sum(feature_count), 0) FROM pictures")).one(), 0]
+    values = {key: json.dumps(value) for key, value in (_converted(old) | {"totals": totals}).items()}
     op.bulk_insert(state, [{"key": k, "value": v, "checksum": zlib.crc32((k + v).encode())} for k, v in values.items()])
     if not connection.scalar(text("SELECT count(*) FROM sqlite_sequence WHERE name = 'pictures'")):
         connection.execute(
@@ -66,6 +67,7 @@ def _split_paths() -> None:
         UniqueConstraint("folder_id", "name"),
         sqlite_autoincrement=True,
     )
+    op.create_index("to_do", "pictures", ["to_do"], sqlite_where=text("to_do != 0"))
     if last_id is not None:
         connection.execute(text("INSERT INTO sqlite_sequence VALUES ('pictures', :id)"), {"id": last_id})
     numbers: dict[bytes, int] = {}

@@ -30,6 +30,7 @@ from cbir.media.images import load_picture
 from cbir.search.confidence import model_file
 from cbir.search.ranking import Ranker
 from cbir.search.scores import best_slots
+from cbir.search.verification import verify
 from cbir.tuning.distortions import relit, second_shot
 from cbir.workers.batch import BatchReader
 from cbir.workers.threads import one_thread
@@ -99,7 +100,13 @@ def without_repeats(paths, recipe, reader):
     for slot, record in enumerate(records):
         features = QueryFeatures.of(record.features)
         matches = ranker.matches(features)
-        fits = ranker.fits(record.size, features, matches, best_slots(matches.votes, RESULTS, ranker.snapshot.live))
+        fits = verify(
+            matches,
+            best_slots(matches.votes, RESULTS, ranker.snapshot.live),
+            features.geometry,
+            record.size,
+            ranker.snapshot,
+        )
         if any(other != slot and fit.support > SAME_SCENE * fit.needed for other, fit in fits.items()):
             repeats.add(slot)
     print(f"{len(repeats)} of {len(paths)} pictures show a scene that another does")

@@ -142,10 +142,8 @@ def test_bof_is_the_tfidf_cosine(photos, photo_index):
 def search_in_two_steps(monkeypatch):
     """As in a large collection, where only part of a query is looked up."""
     monkeypatch.setattr(snapshot_module, "LARGE_FEATURES", 0)
-    rarest = lookup._rarest_words
-    monkeypatch.setattr(
-        lookup, "_rarest_words", lambda words, lengths, most: rarest(words, lengths, lengths.sum() // 4)
-    )
+    rarest = lookup._best_words
+    monkeypatch.setattr(lookup, "_best_words", lambda words, lengths, most: rarest(words, lengths, lengths.sum() // 4))
 
 
 def test_a_large_collection_is_searched_in_two_steps_with_the_same_outcome(tmp_path, monkeypatch):
