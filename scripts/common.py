@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -61,16 +62,19 @@ class Run(NamedTuple):
 
 
 def run(*command, env=None):
-    started, memory = resource.getrusage(resource.RUSAGE_CHILDREN), 0
-    with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env) as process:
-        while process.poll() is None:
+    """The times are this command's own: the API's idle workers may end meanwhile, and count as children too."""
+    memory = 0
+    with tempfile.TemporaryFile() as errors:
+        process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, env=env)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with contextlib.suppress(psutil.Error):
                 memory = max(memory, sum(p.memory_full_info().pss for p in [process, *process.children()]))
             time.sleep(0.05)
-        if process.returncode:
-            raise RuntimeError(process.stderr.read().decode())
-    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Run(ended.ru_utime + ended.ru_stime - started.ru_utime - started.ru_stime, memory)
+        _, status, usage = ended
+        if status:
+            errors.seek(0)
+            raise RuntimeError(errors.read().decode())
+    return Run(usage.ru_utime + usage.ru_stime, memory)
 
 
 def run_cbir(*arguments, env=None):

@@ -40,7 +40,7 @@ Object = Annotated[str | None, _option("NAME", "Score by this object model's vot
 Positive = Annotated[Path | None, _option("DIR", "Pictures with the object, which training has not seen.")]
 Negative = Annotated[Path | None, _option("DIR", "Pictures without it.")]
 Sample = Annotated[int, _option("N", "Measure accuracy among at most this many pictures.")]
-Queries = Annotated[int, _option("N", "With at most this many queries.")]
+Queries = Annotated[int | None, _option("N", "With at most this many queries. [default: 200 to 400]")]
 
 
 def _names(texts: list[str] | None) -> list[str]:
@@ -84,7 +84,7 @@ def sweep_command(
     positive: Positive = None,
     negative: Negative = None,
     sample: Sample = 2000,
-    queries: Queries = 400,
+    queries: Queries = None,
     csv: Annotated[Path | None, _option("FILE", "Also write the rows as CSV.")] = None,
     plot: Annotated[Path | None, _option("FILE", "Also draw them, as a PNG.")] = None,
     html: Html = None,
@@ -166,7 +166,7 @@ def tune_command(
     positive: Positive = None,
     negative: Negative = None,
     sample: Sample = 2000,
-    queries: Queries = 400,
+    queries: Queries = None,
     saliency: options.OwnSaliency = None,
     html: Html = None,
     workers: options.WorkerCount = None,

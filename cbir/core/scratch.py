@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from cbir.core.processes import out_of_reach_of_ctrl_c
+
 # It waits for its input to close, which the system does for a process that dies.
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
@@ -22,7 +24,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # or a signal to the whole process group would end it too
+            **out_of_reach_of_ctrl_c(),  # or a signal to the whole process group would end it too
         ) as janitor:
             try:
                 yield Path(folder)

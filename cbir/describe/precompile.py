@@ -22,8 +22,8 @@ ANNOUNCEMENT = "Compiling for this processor. This takes a few seconds, once."
 # The types that each module's kernels are called with: `f4 2` is a contiguous array of float32 with two axes.
 _KERNELS = {
     "describe.features.scale_space": {
-        "_convolve": "f4 2, f4 2, f4 1, f4 2",
-        "_scan": "f4 3, f4, f4 3, u1 1, u8 1, f4 2",
+        "_convolve": "f4 2, f4 2, f4 1, f4 1",
+        "_scan": "f4 3, f4, f4 3, u4 1, u8 1, f4 2",
     },
     "describe.features.sift": {"_describe_octave": "f4 3, f4 2, i8 1, f4 1, f4 1, f4 1, f4 2, f4 1"},
     "describe.features.surf": {

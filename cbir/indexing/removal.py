@@ -1,22 +1,22 @@
 """Forget files and folders until they are named again."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from cbir.core.errors import CbirError, ConfirmationError
 from cbir.core.interface import command, option
 from cbir.core.types import Confirm
-from cbir.media.paths import enclosing, lineage
+from cbir.media.paths import enclosing, lineage, real_paths
 from cbir.store.edits import Edits
 from cbir.store.folder import Store
 
 _MANY_OFFLINE = 10
 
 
-def remove(store: Store, paths: Iterable[str], confirm: Confirm) -> int:
+def remove(store: Store, paths: Sequence[str], confirm: Confirm) -> int:
     """Returns the number of pictures. It needs the writer's lock."""
     # A picture reached through a link is known by the link's name; a root, by where its link leads.
-    spellings = [(os.path.abspath(path), os.path.realpath(path)) for path in paths]
+    spellings = list(zip(map(os.path.abspath, paths), real_paths(paths), strict=True))
     places = {place for pair in spellings for place in pair}
     scope, known, skips = store.catalogue.state().scope, store.files.stats(places), store.files.skips(places)
     matched = {path: place for path in (*known, *skips, *scope.roots) if (place := enclosing(path, places))}

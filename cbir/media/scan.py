@@ -11,7 +11,7 @@ from cbir.core.arguments import as_path
 from cbir.core.errors import CbirError
 from cbir.core.types import PathName
 from cbir.media.files import Stat
-from cbir.media.paths import enclosing
+from cbir.media.paths import enclosing, real_paths
 from cbir.media.scope import Scope
 from cbir.media.suffixes import OPTIONAL_SUFFIXES, suffix
 
@@ -118,7 +118,7 @@ def list_files(paths: Iterable[PathName]) -> list[str]:
 
 def existing_paths(paths: Iterable[PathName], offline: Container[str] = ()) -> list[str]:
     """The paths with their links resolved, so that a place has one name. Only the `offline` may be missing."""
-    resolved = [os.path.realpath(as_path(path)) for path in paths]
+    resolved = real_paths(map(as_path, paths))
     for path in resolved:
         try:
             if path not in offline:

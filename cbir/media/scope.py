@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath, PureWindowsPath
 
 from cbir.media.exclusions import Exclusion, is_excluded, parse_exclusion
 from cbir.media.paths import enclosing, lineage
@@ -86,10 +87,10 @@ class Scope:
         return self.leaves_out(path) and os.path.exists(path)
 
     def relative(self, path: str) -> str:
-        """The path within its root, with forward slashes."""
-        root = enclosing(path, self.roots)
-        inner = path[len(root) :] if root and root != path else os.path.basename(path)
-        return inner.lstrip(os.sep).replace(os.sep, "/")
+        """The path within its root, with forward slashes. The index may have been made on another system."""
+        pure = PurePosixPath(path) if path.startswith("/") else PureWindowsPath(path)
+        root = next((folder for folder in (pure, *pure.parents) if str(folder) in self.roots), pure)
+        return pure.name if root == pure else pure.relative_to(root).as_posix()
 
     def _leaves_out(self, path: str, root: str, is_folder: bool = False) -> bool:
         for step in lineage(path):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cbir.core.errors import CbirError
+from cbir.media.paths import real_paths
 
 MAX_BYTES = 200_000_000
 
@@ -44,7 +45,7 @@ class Row:
             for spelling in (*spellings, *(spelling.replace("\\", "/") for spelling in spellings))
         ]
         if found := next(filter(os.path.isfile, places), None):
-            return os.path.realpath(found)
+            return real_paths([str(found)])[0]
         if re.search("[\udc80-\udcff]", written):
             raise self.error(f"the path {written} is not UTF-8, and names no file: save the table as CSV UTF-8")
         raise self.error(f"no file at {places[len(spellings)]}: a path is absolute, or starts in the table's folder")

@@ -24,6 +24,7 @@ from cbir.describe.query import Query, query_passes, stored_query
 from cbir.describe.recipe import Recipe
 from cbir.media.files import stream_digest
 from cbir.media.images import load_picture, part_of
+from cbir.media.paths import real_paths
 from cbir.media.scan import files_by_place
 from cbir.media.sources import Source, source_name
 from cbir.search.confidence import confidences
@@ -196,4 +197,4 @@ def _own_slots(source: Source | Entry, view: View) -> np.ndarray:
     if isinstance(source, bytes):
         return view.slots_of(catalogue.ids_with_content(len(source), stream_digest(io.BytesIO(source))))
     names = [source_name(source)] if isinstance(source, str | os.PathLike | Excerpt) else []
-    return view.slots_of(catalogue.ids_of({*names, *map(os.path.realpath, names)}))
+    return view.slots_of(catalogue.ids_of({*names, *real_paths(names)}))

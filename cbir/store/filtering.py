@@ -13,6 +13,7 @@ from cbir.core.dates import clock_time
 from cbir.core.errors import UsageError
 from cbir.core.filters import Filter
 from cbir.core.interface import command
+from cbir.media.paths import real_paths
 from cbir.store import keys
 from cbir.store.edits import fact_hash
 from cbir.store.schema import LEARN_DATE, facts, folders, pictures
@@ -55,7 +56,7 @@ def _with_any(connection: Connection, name: str, values: Sequence[str]) -> np.nd
 
 def _within(connection: Connection, place: str, roots: Sequence[str]) -> ColumnElement[bool]:
     """A relative path is taken from here or, if nothing is indexed there, from each root."""
-    for spellings in ({os.path.abspath(place), os.path.realpath(place)}, {os.path.join(root, place) for root in roots}):
+    for spellings in ({os.path.abspath(place), *real_paths([place])}, {os.path.join(root, place) for root in roots}):
         paths = list(map(os.path.normpath, spellings))
         in_any = or_(False, *(keys.below(folders.c.path, path) for path in paths))
         if connection.scalar(select(exists().where(in_any))):

@@ -119,6 +119,7 @@ class Store:
 
     def adopt(self, staged: "Store") -> None:
         """Become the staged index. A crash at any point leaves the old content or the new, whole."""
+        staged.postings.close()  # Windows moves no file that is mapped
         (self.folder / _SEGMENTS).mkdir(exist_ok=True)
         for file in (staged.folder / _SEGMENTS).glob("*"):
             os.replace(file, self.folder / _SEGMENTS / file.name)

@@ -1,12 +1,12 @@
 """The searchable pictures at one moment: several segments seen as one, less the removed pictures."""
 
-import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from cbir.core.lazy import lazy
 from cbir.core.records import GlobalDescriptors, Record
 from cbir.store.neighbours import Group, joined
 from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment, one_faiss_thread
@@ -72,16 +72,16 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @functools.cached_property
+    @lazy
     def total_features(self) -> int:
         return int(self.feature_counts.sum(where=self.live, dtype=np.int64))
 
-    @functools.cached_property
+    @lazy
     def is_large(self) -> bool:
         """Whether its lists are too long to search whole. The postings of removed pictures are read too."""
         return int(self.list_lengths.sum()) > LARGE_FEATURES
 
-    @functools.cached_property
+    @lazy
     def mean_features(self) -> float:
         return self.total_features / max(1, self.live_count)
 

@@ -1,6 +1,5 @@
 """All that a search needs of an index, from one moment, while another process may be changing it."""
 
-import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cbir.core.filters import Filter
+from cbir.core.lazy import lazy
 from cbir.core.records import Record
 from cbir.describe.recipe import Recipe
 from cbir.store.filtering import passing_heads, read_dates
@@ -32,7 +32,7 @@ class View:
     places: Places
     _filtered: dict[Filter, "View"] = field(default_factory=dict, init=False)
 
-    @functools.cached_property
+    @lazy
     def layout(self) -> Layout | None:
         return self.places.layout(self.snapshot.ids)
 
@@ -55,7 +55,7 @@ class View:
         """Whether each slot is a part of one of these files or items."""
         return np.isin(self.layout.head if self.layout else self.snapshot.ids, heads)
 
-    @functools.cached_property
+    @lazy
     def _dates(self) -> np.ndarray:
         with self.store.database.reading() as connection:
             return read_dates(connection)

@@ -32,7 +32,7 @@ from cbir.tuning.usage import Usage, measure_usage, warm_query_ms
 from cbir.workers.threads import one_thread
 
 _SIZED_RECORDS = 4000
-_TIMED_PICTURES = 24
+_TIMED_PICTURES, _ROUGHLY_TIMED = 24, 6
 _TRIAL_FEATURES = 20_000_000  # in the largest index that is built to be timed
 _TRIAL_CAPS = (16, 128)
 _LIST_SLACK = 1.5  # a list that is built in memory grows by doubling, and so is on average this much too long
@@ -75,11 +75,14 @@ class Speed:
     They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
     is by then close to linear. Each form and kind of sampling has its own, with the model and without, built when
     first needed.
+
+    Where neither time nor memory is limited, they are only reported, and it `is_rough`: the trial index of the
+    standard form with the most features then stands for all the others.
     """
 
-    def __init__(self, pool: Pool, storage: Storage, scratch: Path) -> None:
-        self._pool, self._storage, self._scratch = pool, storage, scratch
-        self._timed = sorted(pool.paths, key=shuffled)[:_TIMED_PICTURES]
+    def __init__(self, pool: Pool, storage: Storage, scratch: Path, is_rough: bool = False) -> None:
+        self._pool, self._storage, self._scratch, self._is_rough = pool, storage, scratch, is_rough
+        self._timed = sorted(pool.paths, key=shuffled)[: _ROUGHLY_TIMED if is_rough else _TIMED_PICTURES]
         most = int(_TRIAL_FEATURES / max(pool.mean_features(pool.recipes[0].settings), 256))
         self._sizes = [storage.records] if storage.records <= most else [most // 2, most]
         self._density = functools.cache(pool.mean_features)
@@ -93,22 +96,27 @@ class Speed:
 
     def opening_ms(self, settings: Settings) -> float:
         """What each process spends on building a compact index's inverted file."""
-        return self._interpolated(settings, self._opening_ms) if settings.compact else 0.0
+        if not settings.compact:
+            return 0.0
+        if self._is_rough:
+            trial = min(self._storage.records, self._sizes[-1])
+            return self._opening_ms(trial, settings) * self._storage.records / trial
+        return self._interpolated(settings, self._opening_ms)
 
     def startup_ms(self, settings: Settings) -> float:
         """From the start of Python to its first answer."""
-        thinnest = self._levels(settings)[0 if settings.compact else -1]
-        opening = self._opening_ms(self._sizes[-1], thinnest) if settings.compact else 0.0
-        return self._usage(thinnest).startup_ms - opening + self.opening_ms(settings)
+        level = self._levels(settings)[0 if settings.compact else -1]
+        opening = self._opening_ms(self._sizes[-1], level) if level.compact else 0.0
+        return self._usage(level).startup_ms - opening + self.opening_ms(settings)
 
     def memory(self, settings: Settings) -> int:
         """The program's own, measured, and the segments, which queries soon touch all over."""
         model, trial, levels = self._storage.model, self._sizes[-1], self._levels(settings)
         features = self._storage.size(settings)[0]
         wanted = model.mapped_bytes(settings, self._storage.records, features)
-        if not settings.compact:
+        if not levels[-1].compact:
             densest = model.mapped_bytes(settings, trial, round(trial * self._density(levels[-1])))
-            return self._usage(levels[-1]).memory + wanted - densest
+            return round(self._usage(levels[-1]).memory + wanted * (_LIST_SLACK if settings.compact else 1) - densest)
         # Building the lists takes memory too, so each density is measured.
         density, peaks = features / self._storage.records, [self._usage(level).memory for level in levels]
         measured = np.interp(density, list(map(self._density, levels)), np.maximum.accumulate(peaks))
@@ -125,9 +133,9 @@ class Speed:
 
     def _levels(self, settings: Settings) -> list[Settings]:
         """The settings of the trial indexes that stand for these, from the fewest features up."""
-        loosest = replace(self._pool.query_recipe(settings).settings, compact=settings.compact)
+        loosest = replace(self._pool.query_recipe(settings).settings, compact=settings.compact and not self._is_rough)
         loosest = loosest if settings.has_model else loosest.without_model()
-        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf)]
+        thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf) and not self._is_rough]
         return [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
 
     def _interpolated(self, settings: Settings, measure: Callable[[int, Settings], float]) -> float:

@@ -24,7 +24,7 @@ from cbir.store.folder import Store
 from cbir.tuning.labels import Found, GroundTruth, shuffled
 from cbir.tuning.metrics import Accuracy
 from cbir.tuning.neighbours import agreement
-from cbir.tuning.study import Evidence, labelled_sample, stored_recipe
+from cbir.tuning.study import QUERIES, Evidence, labelled_sample, stored_recipe
 from cbir.workers.batch import BatchReader
 
 SHARES = (0.25, 0.5, 0.75, 1.0)
@@ -80,8 +80,8 @@ def sweep_patches(store: Store, shares: Sequence[float], evidence: Evidence, rea
     made = dict(reader.results(job, sample, "Embedding"))
     if len(made) < 2:
         raise CbirError("a sweep reads two or more of the pictures, and they are offline: connect their drive")
-    paths, truth = list(made), labels and GroundTruth(list(made), labels, evidence.queries)
-    asked = truth.queries if truth else sorted(paths, key=shuffled)[: evidence.queries]
+    paths, truth = list(made), labels and GroundTruth(list(made), labels, evidence.queries or QUERIES)
+    asked = truth.queries if truth else sorted(paths, key=shuffled)[: evidence.queries or QUERIES]
     made |= reader.results(job, [path for path in asked if path not in made], "Embedding queries")
     asked = [path for path in asked if path in made]
     stored, queries = (np.stack([made[path][0] for path in some], axis=1) for some in (paths, asked))

@@ -1,7 +1,7 @@
 """A sample of pictures, extracted once at the loosest setting. Every stricter one is a part of it."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,12 +22,20 @@ from cbir.workers.batch import BatchReader
 class Pool:
     """`recipes` are the loosest of each measure and sampler that will be asked for, in the standard form."""
 
-    def __init__(self, paths: Sequence[str], recipes: Sequence[Recipe], reader: BatchReader) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        recipes: Sequence[Recipe],
+        reader: BatchReader,
+        stored: Mapping[str, list[Record]] | None = None,
+    ) -> None:
+        """`stored` has the records of the paths that need not be read."""
         for recipe in recipes:
             warm_up(recipe)
-        found = dict(reader.results(partial(_extract, recipes), paths, "Extracting"))
-        self.paths, self.recipes = list(found), recipes
-        self._records = [[records[i] for records in found.values()] for i in range(len(recipes))]
+        found = dict(stored or {})
+        found |= reader.results(partial(_extract, recipes), [path for path in paths if path not in found], "Extracting")
+        self.paths, self.recipes = [path for path in paths if path in found], recipes
+        self._records = [[found[path][i] for path in self.paths] for i in range(len(recipes))]
         self._compact_records = functools.cache(self._coarsen)
 
     def recipe(self, settings: Settings) -> Recipe:

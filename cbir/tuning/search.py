@@ -18,7 +18,9 @@ from cbir.tuning.study import Study, Trial
 
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-_PATIENCE = 2  # higher thresholds are tried until so many in a row bring nothing
+# Higher thresholds are tried until so many in a row bring nothing. Learnt sampling already weighs the saliency.
+_PATIENCE, _LEARNT_PATIENCE = 2, 1
+_TREND = (1, 4, 16)  # the frontier shows the highest cap divided by each
 _LEAST_CAP = 8
 _NOISE = 2  # standard errors: the best of several settings leads by about that much through luck alone
 _PLANNED_SHARE = 0.975
@@ -64,7 +66,7 @@ class SettingSearch:
     def most_accurate(self) -> Trial:
         limit = self._budget.max_storage or math.inf
         storage_binds = self._bytes(self._families(with_compact=False)[0]) > limit
-        ladders = self._ladders(self._families(with_compact=storage_binds))
+        ladders = self._ladders(self._contenders(self._families(with_compact=storage_binds)))
         candidates = [c for ladder in ladders for c in _climb(ladder, lambda c: self._units(c).mean())]
         # Where time binds as well, a smaller index with a more thorough query may be the better buy.
         if storage_binds and len({effort for _, effort in candidates}) == 1:
@@ -102,8 +104,8 @@ class SettingSearch:
 
     def tried(self, choice: Settings) -> list[Trial]:
         """From the largest down, with a few caps added to the choice's sampler and form, to show the trend."""
-        halvings = [cap for step in range(5) if (cap := self._ceiling >> step) in self._caps]
-        for cap in tracked(halvings, len(halvings), "Tracing the frontier", self._progress):
+        caps = [cap for divisor in _TREND if (cap := self._ceiling // divisor) in self._caps]
+        for cap in tracked(caps, len(caps), "Tracing the frontier", self._progress):
             self._score(self._cut(choice, self._thresholds[0], cap), EFFORTS[0])
         return sorted((self.trial(*tried) for tried in list(self._scores)), key=lambda trial: -trial.bytes)
 
@@ -114,6 +116,23 @@ class SettingSearch:
             forms = [True]
         plain = [replace(loosest, compact=compact) for loosest in self._loosest for compact in forms]
         return [family for settings in plain for family in self._with_each_embedding(settings, with_compact)]
+
+    def _contenders(self, families: list[Settings]) -> list[Settings]:
+        """Where only storage is limited, a standard form that holds far fewer features than its compact one is out."""
+        if self._budget.limits.keys() != {"max_storage"}:
+            return families
+
+        def features(family: Settings) -> int:
+            fitting = self._fitting_caps(family, self._thresholds[0], EFFORTS[0])
+            return (
+                fitting and self._study.storage.size(self._cut(family, self._thresholds[0], self._caps[fitting - 1]))[0]
+            )
+
+        def is_out(family: Settings) -> bool:
+            twin = replace(family, compact=True)
+            return not family.compact and twin in families and features(family) < _ENOUGH_FEATURES * features(twin)
+
+        return [family for family in families if not is_out(family)]
 
     def _with_each_embedding(self, settings: Settings, storage_binds: bool) -> list[Settings]:
         """From the most bytes down to none. With no pictures to judge by, the embedding stays as it is."""
@@ -239,7 +258,8 @@ def _climb(ladder: Iterator[Candidate], merit: Callable[[Candidate], Any]) -> li
     climbed: list[Candidate] = []
     for candidate in ladder:
         climbed.append(candidate)
-        if max(climbed, key=merit) not in climbed[-_PATIENCE:]:
+        patience = _LEARNT_PATIENCE if candidate[0].sampling == "learnt" else _PATIENCE
+        if max(climbed, key=merit) not in climbed[-patience:]:
             break
     return climbed
 

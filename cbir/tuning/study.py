@@ -8,16 +8,19 @@ from typing import Any
 
 from cbir.classify.objects import ObjectModel
 from cbir.core.arguments import as_path, require_count
-from cbir.core.errors import UsageError
+from cbir.core.errors import PictureError, UsageError
 from cbir.core.interface import option
+from cbir.core.records import Record
 from cbir.core.scratch import scratch_folder
 from cbir.core.settings import Effort, Settings
 from cbir.core.types import PathName
 from cbir.describe.recipe import Recipe, check_stored_settings
 from cbir.indexing.learning import learn_recipe
+from cbir.media.files import has_content
 from cbir.media.scan import list_files
 from cbir.store.folder import Store
 from cbir.store.recipes import empty_index, require_recipe
+from cbir.store.rows import Entry
 from cbir.tuning.costs import Speed, Storage
 from cbir.tuning.evaluators import Evaluator, Labelled, ObjectVotes, Proxy
 from cbir.tuning.labels import Labels, shuffled
@@ -25,6 +28,8 @@ from cbir.tuning.metrics import Accuracy, Score
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
 from cbir.workers.threads import one_thread
+
+QUERIES = 400
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,13 @@ class Evidence:
     positive: PathName | None = None
     negative: PathName | None = None
     sample: int = 2000
-    queries: int = 400
+    queries: int | None = None
+    """By default 400, or 200 simulated ones for tuning to a budget."""
 
     def __post_init__(self) -> None:
         require_count("sample", self.sample, 2, 100_000)
-        require_count("queries", self.queries, 1, 20_000)
+        if self.queries is not None:
+            require_count("queries", self.queries, 1, 20_000)
         for_object = [part is not None for part in (self.model, self.positive, self.negative)]
         if any(for_object) and not all(for_object):
             raise UsageError(
@@ -117,12 +124,15 @@ def open_study(
     reader: BatchReader,
     images: int | None = None,
     as_copy: bool = False,
+    is_rough: bool = False,
 ) -> Iterator[Study]:
-    """`loosest` has the loosest settings for each measure and sampler."""
-    stored = stored_recipe(store)
-    everything = [entry.path for entry in store.catalogue.files()]
+    """`loosest` has the loosest settings for each measure and sampler. `is_rough` is as for `Speed`."""
+    stored, entries = stored_recipe(store), {entry.path: entry for entry in store.catalogue.files()}
+    everything = list(entries)
     labels, paths = labelled_sample(everything, evidence)
-    pool = Pool(paths, _recipes(stored, loosest, everything, reader), reader)
+    recipes = _recipes(stored, loosest, everything, reader)
+    is_stored = [recipe.settings for recipe in recipes] == [stored.settings]
+    pool = Pool(paths, recipes, reader, _stored_records(store, [entries[path] for path in paths]) if is_stored else {})
     storage = Storage(store, pool, images, as_copy)
     with contextlib.closing(storage.model), one_thread(), scratch_folder() as scratch:
         if not pool.paths:
@@ -136,7 +146,7 @@ def open_study(
             notes.append(
                 f"It comes from a sample of {len(pool.paths):,} pictures; among {storage.pictures:,} it will be lower."
             )
-        yield Study(pool, storage, Speed(pool, storage, scratch), evaluator, notes)
+        yield Study(pool, storage, Speed(pool, storage, scratch, is_rough), evaluator, notes)
 
 
 def labelled_sample(everything: Sequence[str], evidence: Evidence) -> tuple[Labels | None, list[str]]:
@@ -145,6 +155,16 @@ def labelled_sample(everything: Sequence[str], evidence: Evidence) -> tuple[Labe
     labels = Labels.from_folders(everything) if evidence.classes else labels
     paths = labels.sample(everything, evidence.sample) if labels else _sample(everything, evidence.sample)
     return labels, [path for path in paths if os.path.exists(path)]
+
+
+def _stored_records(store: Store, entries: Sequence[Entry]) -> dict[str, list[Record]]:
+    """Of the files that have not changed since."""
+    unchanged = {}
+    for entry in entries:
+        with contextlib.suppress(PictureError):
+            if has_content(entry.path, entry.stat, entry.digest):
+                unchanged[entry.id] = entry.path
+    return {unchanged[id_]: [record] for id_, record in store.catalogue.records_by_id(list(unchanged)).items()}
 
 
 def _sample(paths: Sequence[str], most: int) -> list[str]:
@@ -170,4 +190,5 @@ def _evaluator(evidence: Evidence, labels: Labels | None, pool: Pool, reader: Ba
             for folder in (evidence.positive, evidence.negative)
         )
         return ObjectVotes(evidence.model, positives, negatives)
-    return Labelled(pool, labels, evidence.queries, reader) if labels else Proxy(pool, evidence.queries, reader)
+    queries = evidence.queries or QUERIES
+    return Labelled(pool, labels, queries, reader) if labels else Proxy(pool, queries, reader)

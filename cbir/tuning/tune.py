@@ -15,6 +15,9 @@ from cbir.tuning.study import Evidence, Trial, open_study, stored_recipe
 from cbir.tuning.usage import program_bytes
 from cbir.workers.batch import BatchReader
 
+# Settings are compared on the same queries, so choosing one takes fewer than measuring its accuracy does.
+_SIMULATED_QUERIES, _SHOTS_A_PICTURE = 200, 2
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -70,7 +73,11 @@ def tune(
     loosest = replace(stored, threshold=0.0, max_features=ceiling)
     has_items = bool(store.catalogue.totals().items)
     variants = [stored] if has_items else [loosest, *_with_learnt_sampling(loosest, store)]
-    with open_study(store, variants, evidence, reader, budget.images, as_copy) as study:
+    if not (target or evidence.queries or evidence.groups or evidence.classes):
+        simulated = min(_SIMULATED_QUERIES, _SHOTS_A_PICTURE * store.catalogue.totals().pictures)
+        evidence = replace(evidence, queries=simulated)
+    is_rough = not (budget.max_memory or budget.max_query_ms)
+    with open_study(store, variants, evidence, reader, budget.images, as_copy, is_rough) as study:
         if not study.speed and (target or budget.limits.keys() != {"max_storage"}):
             raise CbirError(
                 f"the pictures are offline or are items, and only {option('max_storage')} can do without their pixels"

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,12 +19,15 @@ from cbir.api.index import Index
 from cbir.core.errors import CbirError, DamagedIndexError, IndexBusyError, PictureError, UsageError
 from cbir.web import collection, items, searches
 from cbir.web.access import Access, Guard
+from cbir.web.answers import warm_index
 from cbir.web.context import Json
+from cbir.workers.overflow import Overflow
 from cbir.workers.threads import core_count
 
 _STATIC = Path(__file__).parent / "static"
 _SHARED_STYLE = Path(__file__).parents[1] / "report" / "templates" / "base.css"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'"
+_MOST_SPARE_WORKERS = 7
 _STATUSES = {UsageError: 400, PictureError: 404, IndexBusyError: 503, DamagedIndexError: 500, CbirError: 409}
 
 
@@ -42,6 +46,7 @@ def create_app(index: Index, access: Access, writable: bool = False) -> FastAPI:
     app.state.index = index
     # Not in the lifespan, which never runs for an app that is mounted inside another.
     app.state.workers = ThreadPoolExecutor(max(2, core_count()))
+    app.state.overflow = Overflow(index, partial(warm_index, index.folder), _spare_workers(index))
     app.state.writer, app.state.waiting = ThreadPoolExecutor(1) if writable else None, 0
     for routes in (searches, collection, items):
         app.include_router(routes.router)
@@ -64,9 +69,16 @@ def create_app(index: Index, access: Access, writable: bool = False) -> FastAPI:
     return app
 
 
+def _spare_workers(index: Index) -> int:
+    """None where memory is short, or where each would build a compact index's inverted file for itself."""
+    state = index.store.catalogue.state()
+    is_short = state.settings.compact or (state.budget and state.budget.max_memory)
+    return 0 if is_short else min(core_count() - 1, _MOST_SPARE_WORKERS)
+
+
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with app.state.workers, app.state.writer or contextlib.nullcontext():
+    with app.state.workers, app.state.writer or contextlib.nullcontext(), contextlib.closing(app.state.overflow):
         app.state.workers.submit(app.state.index.searcher.warm_up)  # a real query reports whatever fails here
         yield
 

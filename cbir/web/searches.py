@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, HTTPException, Query, Request, Response, UploadFile
@@ -16,6 +16,7 @@ from cbir.media.thumbnails import data_url, thumbnail
 from cbir.store.rows import Entry
 from cbir.web import schemas
 from cbir.web.access import MAX_UPLOAD_BYTES
+from cbir.web.answers import answer
 from cbir.web.context import Json, index_of, on_a_worker
 from cbir.web.pictures import Id, indexed_entry, unchanged_source
 from cbir.web.thresholds import threshold_preview
@@ -35,7 +36,7 @@ router = APIRouter(prefix="/api", responses={"4XX": {"model": schemas.Error}})
 async def search_with_an_upload(request: Request, image: Upload, options: Options) -> Response:
     """The JSON of `cbir query --json`. Its options may also be fields of the form."""
     options = await _with_form_fields(request, options)
-    return await _with_upload(request, image, lambda index, data: _search(index, data, image.filename, options))
+    return await _with_upload(request, image, lambda index, data: _search(request, data, image.filename, options))
 
 
 @router.get("/pictures/{id}/query", tags=["Search"], response_model=schemas.Answer)
@@ -43,11 +44,11 @@ async def search_with_an_indexed_picture(request: Request, id: Id, options: Opti
     """The JSON of `cbir query --json`. An item, or a file that is offline or changed, uses its stored features."""
 
     def search() -> Response:
-        entry = indexed_entry(index := index_of(request), id)
+        entry = indexed_entry(index_of(request), id)
         source: Source | Entry = entry
         with contextlib.suppress(HTTPException):
             source = unchanged_source(entry)
-        return Json(_search(index, source, entry.path or entry.key, options))
+        return Json(_search(request, source, entry.path or entry.key, options))
 
     return await on_a_worker(request, search)
 
@@ -99,15 +100,10 @@ async def _with_form_fields(request: Request, options: schemas.SearchOptions) ->
         raise RequestValidationError(error.errors()) from None
 
 
-def _search(index: Index, source: Source | Entry, name: str | None, options: schemas.SearchOptions) -> dict[str, Any]:
-    arguments: dict[str, Any] = options.arguments() | {"box": options.edges()}
-    del arguments["matches"]
-    answer = index.query(source, **arguments)
-    content = replace(answer, query=name).to_dict()
-    if options.matches:
-        for row, result in zip(content["results"], answer, strict=True):
-            row["matches"] = result.matches.round(1).tolist()
-    return content
+def _search(
+    request: Request, source: Source | Entry, name: str | None, options: schemas.SearchOptions
+) -> dict[str, Any]:
+    return request.app.state.overflow.run(partial(answer, source, name, options.arguments() | {"box": options.edges()}))
 
 
 async def _with_upload(request: Request, image: UploadFile, job: Callable[[Index, bytes], Any]) -> Response:

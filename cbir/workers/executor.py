@@ -11,6 +11,7 @@ from cbir.core.interface import is_command_line, running_as
 from cbir.core.trust import trust, trusted_names
 
 SECONDS_A_BATCH = 60.0
+SECONDS_TO_START = 300.0  # a slow device loads the libraries from an SD card
 
 
 class Executor(Protocol):

@@ -21,11 +21,9 @@ from cbir.core.interface import is_command_line
 from cbir.core.trust import trusted_names
 from cbir.workers import executor
 from cbir.workers.executor import BatchLostError, Executor, Job, run_batch
+from cbir.workers.idle import IdleWorkers
 from cbir.workers.process import WorkerProcess
 from cbir.workers.threads import one_thread
-
-_IDLE_SECONDS = 30.0
-_SECONDS_TO_START = 300.0  # a slow device loads the libraries from an SD card
 
 
 @contextlib.contextmanager
@@ -94,45 +92,13 @@ class _LocalExecutor:
             worker = _idle.take() or WorkerProcess.spawn()
         self._workers.add(worker)
         try:
-            worker.call(self._begin, _SECONDS_TO_START)
+            worker.call(self._begin, executor.SECONDS_TO_START)
         except BatchLostError:
             raise CbirError(f"a worker did not start: check that {sys.executable} can import cbir") from None
         return worker
 
 
-class _IdleWorkers:
-    def __init__(self) -> None:
-        self._timers: dict[WorkerProcess, threading.Timer] = {}
-
-    def add(self, worker: WorkerProcess) -> None:
-        timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
-        timer.daemon = True
-        timer.start()
-
-    def take(self) -> WorkerProcess | None:
-        for worker in reversed(list(self._timers)):
-            # A dictionary's pop is atomic, so only one thread gets each worker.
-            if timer := self._timers.pop(worker, None):
-                timer.cancel()
-                if worker.is_alive():
-                    return worker
-                worker.close()
-        return None
-
-    def close(self) -> None:
-        while worker := self.take():
-            worker.close()
-
-    def forget(self) -> None:
-        """In a child that the host has forked: the workers are its parent's."""
-        self._timers = {}
-
-    def _retire(self, worker: WorkerProcess) -> None:
-        if self._timers.pop(worker, None):
-            worker.close()
-
-
-_idle = _IdleWorkers()
+_idle = IdleWorkers()
 atexit.register(_idle.close)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.forget)

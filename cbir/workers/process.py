@@ -18,15 +18,15 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
 from cbir.core.errors import CbirError
+from cbir.core.processes import out_of_reach_of_ctrl_c, wait_for_parent
 from cbir.core.progress import on_keep_alive
 from cbir.workers.executor import BatchLostError, timed_out
 from cbir.workers.threads import one_thread
 
-_SECONDS_A_PARENT_CHECK = 0.1
 _SECONDS_A_SIGN_OF_LIFE, _STILL_WORKING = 0.2, None
 _KILLED = -9  # the exit code after SIGKILL, which is what the kernel sends when memory runs out
 # It leaves the caller's script alone, which therefore needs no `__main__` guard.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from cbir.workers.process import serve_pipes; serve_pipes()"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from cbir.workers.process import serve_pipes; serve_pipes()"
 
 log = logging.getLogger("cbir")
 
@@ -41,11 +41,11 @@ class WorkerProcess:
         """Start a new Python, which shares no lock, thread or signal handler with this process."""
         try:
             process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, sys.path)],
+                [sys.executable, "-c", _START, str(os.getpid()), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the caller to handle
+                **out_of_reach_of_ctrl_c(),
             )
         except OSError as error:
             raise CbirError(f"cannot start a worker with {sys.executable} ({error.strerror})") from error
@@ -56,7 +56,9 @@ class WorkerProcess:
     def fork(cls) -> Self:
         """Copy this process, which saves loading the libraries again. It must be cbir's own, with one thread."""
         calls, replies = _pipe(), _pipe()
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=(calls[0], replies[1]), daemon=True)
+        process = multiprocessing.get_context("fork").Process(
+            target=_serve, args=(calls[0], replies[1], os.getpid()), daemon=True
+        )
         process.start()
         calls[0].close()
         replies[1].close()
@@ -122,12 +124,12 @@ def serve_pipes() -> None:
     """A spawned worker's main function. Whatever a job prints goes to stderr, out of the replies' way."""
     calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    _serve(calls, replies)
+    _serve(calls, replies, int(sys.argv[1]) if sys.platform == "win32" else os.getppid())
 
 
-def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
+def _serve(calls: IO[bytes], replies: IO[bytes], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata is no concern of a search
     logged: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     log.handlers, log.propagate = [logging.handlers.QueueHandler(logged)], False
@@ -141,7 +143,7 @@ def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
             spoke_at = time.monotonic()
 
     on_keep_alive(report_life)
-    with one_thread(), contextlib.suppress(EOFError, BrokenPipeError):
+    with one_thread(), contextlib.suppress(EOFError, OSError):  # on Windows a closed pipe gives EINVAL
         while True:
             function, spoke_at = pickle.load(calls), time.monotonic()
             try:
@@ -158,8 +160,7 @@ def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
 
 def _exit_with(parent: int) -> None:
     """A killed parent cannot stop its workers, so they watch it."""
-    while os.getppid() == parent:
-        time.sleep(_SECONDS_A_PARENT_CHECK)
+    wait_for_parent(parent)
     os._exit(1)
 
 

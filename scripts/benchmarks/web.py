@@ -18,7 +18,7 @@ import psutil
 from PIL import Image
 
 import cbir
-from cbir.web.routes import PREVIEW_SIZE
+from cbir.web.searches import PREVIEW_SIZE
 from cbir.workers.threads import one_thread
 from scripts.common import cpu_time, pictures, print_markdown, unit_b
 from tests.support.serving import served
@@ -44,7 +44,13 @@ class Client:
         return self.send("POST", "/api/query", *form)
 
     def server_seconds(self):
-        return sum(self.server.cpu_times()[:2])
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
+
+    def megabytes(self):
+        return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
+
+    def processes(self):
+        return [self.server, *self.server.children()]
 
 
 def as_form(path):
@@ -82,16 +88,20 @@ def load(client, forms, expected, requests):
         return count / (time.perf_counter() - started)
 
     outcomes, alone, together, megabytes = [], [], [], []
-    run(CLIENTS, len(forms))
-    megabytes.append(client.server.memory_info().rss / 1e6)
+    megabytes.append(client.megabytes())
+    run(CLIENTS, 2 * len(forms))  # which starts the server's workers
+    megabytes.append(client.megabytes())
     for _ in range(4):
         alone.append(run(1, requests // 16))
         together.append(run(CLIENTS, requests // 4))
-        megabytes.append(client.server.memory_info().rss / 1e6)
+        megabytes.append(client.megabytes())
     errors, differing = map(sum, zip(*outcomes, strict=True))
     yield f"Errors, and answers unlike the API's, in {len(outcomes):,} requests", f"{errors}, {differing}"
     yield f"Throughput of {CLIENTS} clients ÷ one client's", f"{sum(together) / sum(alone):.2f}"
-    yield "Resident MB when warm, then after each quarter", ", ".join(f"{size:.0f}" for size in megabytes)
+    yield (
+        "MB of all its processes: after one client, after eight, then after each quarter",
+        ", ".join(f"{size:.0f}" for size in megabytes),
+    )
 
 
 def projection(client, collection, folder):

@@ -1,6 +1,7 @@
 import csv
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -22,6 +23,7 @@ from cbir.tuning.labels import Labels
 from cbir.tuning.pool import Pool
 from cbir.workers.batch import BatchReader
 from tests.support import COMMAND, ENVIRONMENT, answers, contents, names, paint, painting, stored
+from tests.support.pages import Page
 
 QUICK = ("--queries", 24)
 
@@ -204,7 +206,9 @@ def test_a_tight_budget_gets_the_compact_form_and_learnt_sampling_and_says_what_
     index = cbir.Index.create(tmp_path / "index", cbir.Settings(sampling="weighted"))
     index.add(paint(tmp_path / "photos", range(24)))
     said = " ".join(cli("tune", "--max-storage", "29kB", "--queries", "48", "--apply", "--yes").out.split())
-    assert re.search(r"--sampling learnt --compact\..*verified answers \d+% to \d+%.*reads every picture again", said)
+    assert re.search(
+        r"\d+% of answers verified \(now \d+%\).*learnt sampling, in the compact form.*picture again", said
+    )
     assert (index.settings.sampling, index.settings.compact, index.info().bytes <= 29_000) == ("learnt", True, True)
 
 
@@ -424,3 +428,14 @@ def test_a_killed_tune_leaves_no_trial_index(index, tmp_path):
     while any(temporary.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert list(temporary.iterdir()) == []
+
+
+def test_the_report_leads_with_a_command_that_applies_the_choice(cli, index, tmp_path):
+    done = cli("tune", "--max-storage", "150 kB", *QUICK, "--html", "plan.html")
+    text = Page(tmp_path / "plan.html").text
+    lead = next(number for number, line in enumerate(text) if line.startswith("The best fit takes"))
+    assert (text[lead + 1], text[lead + 2] in done.out) == ("The index was not changed. To apply this, run:", True)
+    assert ({"choice", "now"} <= set(text), "Wrote plan.html" in done.err) == (True, True)
+    assert cli(*shlex.split(text[lead + 2])[1:], "--yes").status == 0
+    assert f"takes {format_size(index.info().bytes)}." in " ".join(Page(tmp_path / "plan.html").text)
+    assert index.info().bytes <= 150_000

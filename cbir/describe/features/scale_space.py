@@ -19,7 +19,8 @@ _MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
 _MAX_EDGE_RATIO = 10.0  # of the principal curvatures, as in Lowe's paper
 _PIXELS_AN_EXTREMUM = 16  # sizes the output; no real picture has extrema so dense
 
-_VECTOR = 64  # pixels that the compiled loops take at a time
+_VECTOR = 32  # pixels that the compiled loops take at a time
+_FLOATS_A_LINE = 16  # of the processor's cache
 COLUMNS = 7  # of an extremum
 
 f32 = np.float32
@@ -34,26 +35,37 @@ def build_pyramid(grey: np.ndarray) -> list[np.ndarray]:
         height, width = (height + 1) // 2, (width + 1) // 2
     # One block: the allocator keeps it for the next picture, whereas many small ones cost page faults.
     ends = np.cumsum([0, *map(math.prod, shapes)])
-    block = np.empty(ends[-1], f32)
+    block = _aligned(ends[-1] + grey.size)
+    spare = block[ends[-1] :]
     octaves = [block[start:end].reshape(shape) for start, end, shape in zip(ends, ends[1:], shapes, strict=False)]
 
     sigmas = [BASE_SIGMA * 2 ** (level / SCALES) for level in range(_LEVELS)]
+    line = _aligned(grey.shape[1] + 2 * _RADIUS, _RADIUS)
     for number, levels in enumerate(octaves):
+        between = spare[: levels[0].size].reshape(levels[0].shape)
         if number == 0:
             levels[1] = grey
-            _blur(levels[1], levels[0], _CAMERA_SIGMA, BASE_SIGMA)
+            _blur(levels[1], between, levels[0], BASE_SIGMA**2 - _CAMERA_SIGMA**2, line)
         else:
             levels[0] = octaves[number - 1][SCALES, ::2, ::2]
         for level in range(1, _LEVELS):
-            _blur(levels[level - 1], levels[level], sigmas[level - 1], sigmas[level])
+            _blur(levels[level - 1], between, levels[level], sigmas[level] ** 2 - sigmas[level - 1] ** 2, line)
     return octaves
 
 
-def _blur(source: np.ndarray, target: np.ndarray, sigma_now: float, sigma_wanted: float) -> None:
-    passes, taps = _blur_taps(sigma_wanted**2 - sigma_now**2)
-    lines = np.empty((2 * _RADIUS + 2, source.shape[1] + 2 * _RADIUS), f32)
-    for number in range(passes):
-        _convolve(target if number else source, target, taps, lines)
+def _aligned(count: int, first: int = 0) -> np.ndarray:
+    """Floats, of which number `first` starts a cache line. A vector that straddles two lines costs two loads."""
+    block = np.empty(count + _FLOATS_A_LINE, f32)
+    start = -(block.ctypes.data // block.itemsize + first) % _FLOATS_A_LINE
+    return block[start : start + count]
+
+
+def _blur(source: np.ndarray, between: np.ndarray, target: np.ndarray, variance: float, line: np.ndarray) -> None:
+    passes, taps = _blur_taps(variance)
+    for left in reversed(range(passes)):
+        result = between if left % 2 else target
+        _convolve(source, result, taps, line)
+        source = result
 
 
 @functools.cache
@@ -68,33 +80,27 @@ def _blur_taps(variance: float) -> tuple[int, np.ndarray]:
 
 
 @kernel
-def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, lines: np.ndarray) -> None:
-    """Nine taps each way, with mirrored edges, in place if need be. One fixed length makes it quicker than OpenCV's."""
+def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, line: np.ndarray) -> None:
+    """Nine taps down, into the line, and then across, with mirrored edges. One fixed length beats OpenCV's filters."""
     height, width = source.shape
     k0, k1, k2, k3, k4 = taps[0], taps[1], taps[2], taps[3], taps[4]
-    p = lines[9]  # one padded row; the others are a ring of rows that are blurred across
-    for y in range(-4, height):
-        if y + 4 < height:
-            inner, across = p[4:], lines[(y + 4) % 9]
-            for x in range(width):
-                inner[x] = source[y + 4, x]
-            for i in range(1, 5):
-                p[4 - i], p[width + 3 + i] = p[4 + i], p[width + 3 - i]
-            for x in range(width):
-                across[x] = (
-                    k0 * p[x + 4] + k1 * (p[x + 3] + p[x + 5]) + k2 * (p[x + 2] + p[x + 6])
-                    + k3 * (p[x + 1] + p[x + 7]) + k4 * (p[x] + p[x + 8])
-                )  # fmt: skip
-        if y >= 0:
-            last = height - 1
-            u1, u2, u3, u4 = abs(y - 1) % 9, abs(y - 2) % 9, abs(y - 3) % 9, abs(y - 4) % 9
-            d1, d2 = (last - abs(last - y - 1)) % 9, (last - abs(last - y - 2)) % 9
-            d3, d4 = (last - abs(last - y - 3)) % 9, (last - abs(last - y - 4)) % 9
-            for x in range(width):
-                target[y, x] = (
-                    k0 * lines[y % 9, x] + k1 * (lines[u1, x] + lines[d1, x]) + k2 * (lines[u2, x] + lines[d2, x])
-                    + k3 * (lines[u3, x] + lines[d3, x]) + k4 * (lines[u4, x] + lines[d4, x])
-                )  # fmt: skip
+    inner, last = line[4:], height - 1
+    for y in range(height):
+        u1, u2, u3, u4 = abs(y - 1), abs(y - 2), abs(y - 3), abs(y - 4)
+        d1, d2 = last - abs(last - y - 1), last - abs(last - y - 2)
+        d3, d4 = last - abs(last - y - 3), last - abs(last - y - 4)
+        for x in range(width):
+            inner[x] = (
+                k0 * source[y, x] + k1 * (source[u1, x] + source[d1, x]) + k2 * (source[u2, x] + source[d2, x])
+                + k3 * (source[u3, x] + source[d3, x]) + k4 * (source[u4, x] + source[d4, x])
+            )  # fmt: skip
+        for i in range(1, 5):
+            line[4 - i], line[width + 3 + i] = line[4 + i], line[width + 3 - i]
+        for x in range(width):
+            target[y, x] = (
+                k0 * line[x + 4] + k1 * (line[x + 3] + line[x + 5]) + k2 * (line[x + 2] + line[x + 6])
+                + k3 * (line[x + 1] + line[x + 7]) + k4 * (line[x] + line[x + 8])
+            )  # fmt: skip
 
 
 def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
@@ -103,8 +109,10 @@ def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
     points = np.empty((height * width // _PIXELS_AN_EXTREMUM, COLUMNS), f32)
     # Rows are padded to whole vectors, as the leftover pixels would take as long as all the others.
     padded = math.ceil((width - 2 * _BORDER) / _VECTOR) * _VECTOR
-    differences = np.zeros((3, _LEVELS - 1, padded + 2 * _BORDER), f32)
-    flags = np.zeros(padded, np.uint8)
+    shape = 3, _LEVELS - 1, padded + _FLOATS_A_LINE
+    differences = _aligned(math.prod(shape), _BORDER).reshape(shape)
+    differences.fill(0)
+    flags = np.zeros(padded, np.uint32)  # as wide as the values, so that no vector has to be narrowed
     return points[: _scan(levels, f32(_MIN_CONTRAST * unit), differences, flags, flags.view(np.uint64), points)]
 
 
@@ -123,28 +131,22 @@ def _scan(
         if y <= _BORDER:
             continue
         for level in range(1, SCALES + 1):
-            # A branch-free test against ten neighbours rules out nearly every pixel.
+            # A branch-free test against six neighbours rules out nearly every pixel. Of equals, the first counts.
             for i in range(len(flags)):
                 x = i + _BORDER
                 value = here[level, x]
-                sign = f32(1) if value > 0 else f32(-1)
-                value *= sign
+                up, left, finer = above[level, x], here[level, x - 1], here[level - 1, x]
+                down, right, coarser = below[level, x], here[level, x + 1], here[level + 1, x]
                 flags[i] = (
-                    (value > least)
-                    & (value > sign * here[level, x - 1])
-                    & (value >= sign * here[level, x + 1])
-                    & (value > sign * above[level, x - 1])
-                    & (value > sign * above[level, x])
-                    & (value > sign * above[level, x + 1])
-                    & (value >= sign * below[level, x - 1])
-                    & (value >= sign * below[level, x])
-                    & (value >= sign * below[level, x + 1])
-                    & (value > sign * here[level - 1, x])
-                    & (value >= sign * here[level + 1, x])
-                )
+                    (value > least) & (value > up) & (value > left) & (value > finer)
+                    & (value >= down) & (value >= right) & (value >= coarser)
+                ) | (
+                    (value < -least) & (value < up) & (value < left) & (value < finer)
+                    & (value <= down) & (value <= right) & (value <= coarser)
+                )  # fmt: skip
             for word in range(len(words)):
                 if words[word]:
-                    for i in range(8 * word, 8 * word + 8):
+                    for i in range(2 * word, 2 * word + 2):
                         if flags[i] and i < width - 2 * _BORDER and count < len(out):
                             count += _refine(above, here, below, level, y - 1, i + _BORDER, out[count])
     return count
@@ -152,8 +154,11 @@ def _scan(
 
 @helper
 def _refine(above: np.ndarray, here: np.ndarray, below: np.ndarray, s: int, y: int, x: int, out: np.ndarray) -> int:
-    """Fit a quadratic around an extremum and write its peak. Returns 0 for one that lies on an edge."""
+    """Fit a quadratic around an extremum and write its peak. Returns 0 for none, or one on an edge."""
     value = here[s, x]
+    for column in range(x - 1, x + 2, 2):
+        if value * (value - above[s, column]) <= 0 or value * (value - below[s, column]) < 0:
+            return 0
     dxx = here[s, x + 1] + here[s, x - 1] - 2 * value
     dyy = below[s, x] + above[s, x] - 2 * value
     dxy = (below[s, x + 1] - below[s, x - 1] - above[s, x + 1] + above[s, x - 1]) / 4

@@ -61,8 +61,10 @@ def gbvs_map(pixels: np.ndarray) -> np.ndarray:
 def equilibrium(maps: np.ndarray) -> np.ndarray:
     """For maps × rows × columns, where a walk that prefers near and dissimilar nodes spends its time."""
     count, rows, columns = maps.shape
-    sums = np.zeros((count, rows * columns), f32)
-    _weight_sums(maps.reshape(count, -1), _nearness(rows, columns), sums)
+    padded = np.zeros((count + -count % 4, rows * columns), f32)
+    padded[:count], sums = maps.reshape(count, -1), np.empty_like(padded)
+    _weight_sums(padded, _nearness(rows, columns), sums)
+    sums = sums[:count]
     totals = sums.sum(axis=1, keepdims=True)
     flat = totals < 1e-5 * (rows * columns) ** 2 / 100  # only rounding noise differs, and 0/0 has no answer
     return (sums / np.where(flat, np.inf, totals)).astype(f32).reshape(maps.shape)
@@ -79,14 +81,19 @@ def _nearness(rows: int, columns: int) -> np.ndarray:
 
 @kernel
 def _weight_sums(maps: np.ndarray, nearness: np.ndarray, sums: np.ndarray) -> None:
+    """Four maps at a time, which share each weight that is loaded."""
     columns, nodes = len(nearness), maps.shape[1]
-    for node in range(nodes):
-        weights = nearness[node % columns, nodes - columns * (1 + node // columns) :]
-        for m in range(len(maps)):
-            value, total = maps[m, node], f32(0)
+    for m in range(0, len(maps), 4):
+        a, b, c, d = maps[m], maps[m + 1], maps[m + 2], maps[m + 3]
+        for node in range(nodes):
+            weights = nearness[node % columns, nodes - columns * (1 + node // columns) :]
+            sum_a = sum_b = sum_c = sum_d = f32(0)
             for other in range(nodes):
-                total += abs(value - maps[m, other]) * weights[other]
-            sums[m, node] = total
+                sum_a += abs(a[node] - a[other]) * weights[other]
+                sum_b += abs(b[node] - b[other]) * weights[other]
+                sum_c += abs(c[node] - c[other]) * weights[other]
+                sum_d += abs(d[node] - d[other]) * weights[other]
+            sums[m, node], sums[m + 1, node], sums[m + 2, node], sums[m + 3, node] = sum_a, sum_b, sum_c, sum_d
 
 
 def _feature_maps(level: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:
