@@ -81,6 +81,11 @@ def run_cbir(*arguments, env=None):
     return run(sys.executable, "-m", "cbir", *arguments, env=env)
 
 
+def build_wheel(folder):
+    subprocess.check_call([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=CHECKOUT)
+    return next(Path(folder).glob("*.whl"))
+
+
 def sift_seconds():
     greys = [cv2.imread(path, cv2.IMREAD_GRAYSCALE) for path in pictures("ukbench")[::17]]
     return cpu_time(lambda grey: cv2.SIFT_create().detectAndCompute(grey, None), greys)

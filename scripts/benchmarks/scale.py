@@ -1,8 +1,8 @@
-"""Time and memory at 1,000, 10,000 and 100,000 pictures, and accuracy among distractors.
+"""Time, memory and accuracy at 1,599, 100,000 and a million pictures.
 
-A large collection is the UKBench subset plus stand-ins: records made of real features (see
-cbir/evaluation/padding.py), each with an empty file on disk so that a rescan has something to walk.
-It needs about 3 GB of temporary space.
+A large collection is the mixed set among stand-ins, which are made of the features of the other sets' photos. Each has
+an empty file, so that a rescan has something to walk. A million take about 7 GB of temporary space, and a quarter of
+an hour.
 """
 
 import argparse
@@ -15,15 +15,20 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
+import numpy as np
+
 import cbir
 from cbir.media.files import Stat
 from cbir.store.edits import Edits
 from cbir.store.rows import NewPicture
 from cbir.tuning.stand_ins import stand_ins
-from scripts.common import DATA, cpu_time, least, pictures, print_markdown, run_cbir, unit_b
-from tests.support.datasets import retrieval_scores, searcher
+from scripts.benchmarks.per_byte import FOLDERS, GROUP
+from scripts.common import DATA, cpu_seconds, cpu_time, least, pictures, print_markdown, run_cbir, unit_b
+from tests.support.datasets import groups, retrieval_scores, searcher
+from tests.support.serving import served
 
-QUERIES = pictures("ukbench")[::13]
+QUERIES = {"UKBench": pictures("ukbench")[::13], "phone": groups("phone")[1], "with no answer": pictures("affine")}
 _PRIVATE_MEMORY = """
 import sys, cbir
 index = cbir.Index.open(sys.argv[1])
@@ -36,7 +41,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 def grow(index, records, root, count):
     """Commit stand-ins as indexing commits pictures. Their segments are left for the next `cbir index`."""
     first = len(index)
-    numbered = enumerate(stand_ins(records, count - first, seed=count), start=first)
+    numbered = enumerate(stand_ins(records, max(0, count - first), seed=count), start=first)
     while part := list(itertools.islice(numbered, 1000)):
         folder = root / f"{part[0][0]:07}"
         folder.mkdir()
@@ -52,76 +57,109 @@ def bare_walk(folder):
         bare_walk(entry.path) if entry.is_dir() else entry.stat()
 
 
-def measure(index, root, additions):
-    b, where = unit_b(), ("--index", index.folder)
-    built = run_cbir("index", *where)
-    warm = cpu_time(index.query, QUERIES)
-    cold = least(lambda: run_cbir("query", QUERIES[0], *where).cpu)
-    private = subprocess.check_output([sys.executable, "-c", _PRIVATE_MEMORY, index.folder, *QUERIES])
-    walk = sum(least(lambda folder=folder: cpu_time(bare_walk, [folder])) for folder in index.info().roots)
-    rescan = least(lambda: run_cbir("index", *where).cpu)
-    column = {
-        "warm query": f"{warm / b:.2f} B",
-        "cold query": f"{cold / b:.1f} B",
-        "private memory while querying": f"{int(private) * 1024 / 1e6:.0f} MB",
-        "a run with nothing changed": f"{rescan / b:.1f} B",
-        "a bare walk and stat": f"{walk / b:.1f} B",
-        "index size": f"{index.info().bytes / 1e6:,.0f} MB",
-        "building its segments": f"{built.cpu / b:.0f} B, {built.memory / 1e6:.0f} MB",
-    }
-    new = root / f"added to {len(index)}"
-    new.mkdir()
-    for path in itertools.islice(additions, 10):
-        shutil.copy(path, new)
-    added = run_cbir("index", *where)
-    return column | {"adding 10 pictures, with the rescan": f"{added.cpu / b:.1f} B, {added.memory / 1e6:.0f} MB"}
+def in_b(seconds, digits=2):
+    return f"{seconds / unit_b():.{digits}f} B"
 
 
-def among_distractors(scratch, size):
-    index = cbir.Index.create(scratch / "everything")
-    index.add(*(DATA / name for name in ("ukbench", "holidays", "scenes8", "pascal01", "objects", "affine")))
-
-    def report(others):
-        scores = [retrieval_scores(name, searcher(index)).mean() for name in ("ukbench", "holidays")]
-        print(f"Among {len(index):,} {others}: N-S {scores[0]:.3f}, Holidays mAP {scores[1]:.3f}")
-
-    report("real photos")
-    unrelated = [entry.id for entry in index.pictures() if "ukbench" not in entry.path and "holidays" not in entry.path]
-    records = list(index.store.catalogue.records_by_id(unrelated).values())
-    (root := scratch / "distractors").mkdir()
-    grow(index, records, root, max(size, len(index)))
-    index.add(root)
-    report("with stand-ins made from the unrelated photos")
+def accuracy(index):
+    """It also brings the segments into memory, before anything is timed."""
+    firsts = {query: index.query(query)[0] for query in QUERIES["phone"]}
+    right = [result for query, result in firsts.items() if GROUP.get(result.path) == GROUP[query]]
+    yield "Phone first", f"{len(right) / len(firsts):.3f}"
+    yield "Phone verified", f"{sum(result.verified for result in right) / len(firsts):.3f}"
+    yield "N-S, every fifth query", f"{retrieval_scores('ukbench', searcher(index), 5).mean():.3f}"
 
 
-def workers_speedup(scratch):
-    def seconds(workers):
-        index, started = cbir.Index.create(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
-        index.add(DATA / "ukbench", DATA / "pascal01", workers=workers)
-        return time.perf_counter() - started
+def queries(index):
+    for name, paths in QUERIES.items():
+        yield f"A warm query, {name}", in_b(least(lambda paths=paths: cpu_time(index.query, paths), 2))
+    yield (
+        "A cold query",
+        in_b(least(lambda: run_cbir("query", QUERIES["UKBench"][0], "--index", index.folder).cpu, 5), 1),
+    )
+    asked = [*QUERIES["UKBench"], *QUERIES["with no answer"]]
+    private = subprocess.check_output([sys.executable, "-c", _PRIVATE_MEMORY, index.folder, *asked])
+    yield "Private memory while querying", f"{int(private) * 1024 / 1e6:.0f} MB"
 
-    one, two = (least(lambda workers=workers: seconds(workers), 2) for workers in (1, 2))
-    print(f"2,373 pictures by the clock: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f} times as fast")
+
+def upkeep(index, root):
+    """Each job as a command, and through the API of a program that is running."""
+    where, additions, seconds = ("--index", index.folder), iter(pictures("kinds")), {}
+
+    def called(job):
+        started = cpu_seconds()
+        job()
+        return cpu_seconds() - started
+
+    for turn in range(3):
+        folders = [root / f"added to {len(index)}, {turn}, {way}" for way in ("command", "API")]
+        for folder in folders:
+            folder.mkdir()
+            for path in itertools.islice(additions, 10):
+                shutil.copy(path, folder / f"{len(os.listdir(folder))}.jpg")
+        for name, arguments, call in (
+            ("`info`", ["info"], index.info),
+            ("Adding a folder of ten", ["index", folders[0]], lambda folder=folders[1]: index.add(folder)),
+            ("`remove` of those", ["remove", folders[0]], lambda folder=folders[1]: index.remove(folder)),
+        ):
+            seconds.setdefault(name, []).append((run_cbir(*arguments, *where).cpu, called(call)))
+    for name, turns in seconds.items():
+        command, call = np.min(turns, axis=0)
+        yield f"{name}: command / API", f"{in_b(command, 1)} / {in_b(call)}"
+    rescan = run_cbir("index", *where)
+    yield "A rescan of everything", f"{in_b(rescan.cpu, 1)}, {rescan.memory / 1e6:,.0f} MB"
+    yield "A bare walk and stat", in_b(sum(cpu_time(bare_walk, [folder]) for folder in index.info().roots), 1)
+
+
+def page(index):
+    """By the clock, with the server running."""
+    with (
+        served(index.folder, "--no-token") as (url, _),
+        httpx.Client(base_url=url, timeout=120, trust_env=False) as http,
+    ):
+
+        def first_screen():
+            started = time.perf_counter()
+            http.get("api/status")
+            for picture in http.get("api/collection").json()["pictures"][:24]:
+                http.get(f"api/pictures/{picture['id']}/image").raise_for_status()
+            return time.perf_counter() - started
+
+        http.get("api/pictures/1/query").raise_for_status()
+        yield "The page's first screen, with 24 thumbnails", in_b(least(first_screen))
+        for name, part in (
+            ("Finding by name", "name=img_00012"),
+            ("Sorting by name", "order=name"),
+            ("Sorting by date", "order=newest"),
+        ):
+            yield name, in_b(least(lambda part=part: http.get(f"api/collection?{part}").elapsed.total_seconds(), 2))
+
+
+def measure(index, root):
+    run_cbir("index", "--index", index.folder)
+    column = {"Index size": f"{index.info().bytes / 1e6:,.0f} MB"}
+    return column | dict([*accuracy(index), *queries(index), *page(index), *upkeep(index, root)])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", type=int, default=[1000, 10_000, 100_000])
-    sizes = parser.parse_args().sizes
+    parser.add_argument("sizes", nargs="*", type=int, default=[1599, 100_000, 1_000_000])
+    parser.add_argument("--max-features", type=int, default=128)
+    arguments = parser.parse_args()
+    settings = cbir.Settings(max_features=arguments.max_features)
     print(f"B = {1000 * unit_b():.1f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
-        scratch, additions, columns = Path(folder).resolve(), iter(pictures("holidays")), []
+        scratch, columns = Path(folder).resolve(), []
         (root := scratch / "stand-ins").mkdir()
-        index = cbir.Index.create(scratch / "index")
-        index.add(DATA / "ukbench/images", root)
-        records = [record for _, record in index.store.catalogue.records()]
-        for size in sizes:
+        others, index = (cbir.Index.create(scratch / name, settings) for name in ("others", "index"))
+        others.add(*(DATA / name for name in ("scenes8", "pascal01", "objects")))
+        records = [record for _, record in others.store.catalogue.records()]
+        index.add(*FOLDERS, root)
+        for size in arguments.sizes:
             grow(index, records, root, size)
-            columns.append(measure(index, root, additions))
-        print_markdown(("", *(f"{n:,}" for n in sizes)), [(key, *(c[key] for c in columns)) for key in columns[0]])
-        shutil.rmtree(index.folder)
-        among_distractors(scratch, sizes[-1])
-        workers_speedup(scratch)
+            columns.append(measure(index, root))
+    rows = [(key, *(column[key] for column in columns)) for key in columns[0]]
+    print_markdown(("Pictures", *(f"{size:,}" for size in arguments.sizes)), rows)
 
 
 if __name__ == "__main__":

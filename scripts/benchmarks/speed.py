@@ -5,9 +5,11 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import Image
 
 import cbir
@@ -20,8 +22,11 @@ from cbir.media.files import file_digest
 from cbir.media.images import load_picture
 from cbir.search.ranking import Ranker
 from cbir.store.segment import Segment
+from scripts.benchmarks.web import Client, as_form
 from scripts.common import DATA, cpu_seconds, cpu_time, least, pictures, print_markdown, run, run_cbir, unit_b
+from tests.support.serving import served
 
+TOKEN = "only-for-this-run"
 BARE_IMPORT = "import numpy, cv2, faiss, sqlalchemy, typer, numba, PIL"
 
 
@@ -128,6 +133,22 @@ def calls(count, scratch):
             ["query", *pictures("holidays")[:12]],
             lambda i: list(i.query_many(pictures("holidays")[:12])),
         ),
+        "query, filtered, with a page and a table": (
+            [
+                "query",
+                picture,
+                "--in",
+                photos,
+                "--after",
+                "2000",
+                "--html",
+                scratch / "a.html",
+                "--csv",
+                scratch / "a.csv",
+            ],
+            lambda i: i.query(picture, within=photos, after=2000),
+        ),
+        "models": (["models"], lambda i: cbir.list_models()),
         "show": (["show", picture, "--output", scratch / "a.png"], lambda i: cbir.show(picture, scratch / "b.png")),
         "duplicates": (["duplicates"], lambda i: i.duplicates()),
         "object train": (
@@ -135,6 +156,7 @@ def calls(count, scratch):
             lambda i: i.objects.train("horse", with_it, without),
         ),
         "object find": (["object", "find", "horse"], lambda i: i.objects.find("horse")),
+        "object list": (["object", "list"], lambda i: i.objects.list()),
         "category train": (["category", "train", "kind", photos], lambda i: i.categories.train("kind", photos)),
         "category predict": (["category", "predict", "kind", picture], lambda i: i.categories.predict("kind", picture)),
         "sweep": (["sweep"], lambda i: i.tuner.sweep()),
@@ -142,6 +164,7 @@ def calls(count, scratch):
             ["tune", "--max-storage", budget + 1_000_000, "--apply", "--yes"],
             lambda i: i.tuner.apply(i.tuner.plan(cbir.Budget(budget + 1_000_000)), confirm=True),
         ),
+        "tune --check": (["tune", "--check"], lambda i: i.tuner.check()),
         "remove": (["remove", with_it], lambda i: i.remove(with_it)),
     }
 
@@ -161,18 +184,68 @@ def commands(scratch):
     print_markdown(headers, [(name, *cells) for name, cells in rows.items()])
 
 
+def large_photos(scratch):
+    """A 12-megapixel photo as a phone saves it, in each of its formats. A HEIC holds a thumbnail of 320 px."""
+    with Image.open(pictures("camera")[0]) as original:
+        photo = original.resize((4032, 3024), Image.Resampling.LANCZOS)
+    photo.save(scratch / "large.jpg", quality=92)
+    pillow_heif.from_pillow(photo).save(scratch / "large.heic", thumbnails=[320], enc_params={"preset": "ultrafast"})
+    return {"12 MP JPEG": scratch / "large.jpg", "12 MP HEIC": scratch / "large.heic"}
+
+
+def routes(index, scratch):
+    """Each HTTP route beside its API call, by the size of the picture. It is CPU time, of the server or the caller."""
+    photos, rows = {"640 × 480": Path(pictures("ukbench")[5]), **large_photos(scratch)}, {}
+    index.add(*photos.values())
+    with served(index.folder, "--writable", "--token", TOKEN) as server:
+        client, secret = Client(*server), {"Authorization": f"Bearer {TOKEN}"}
+
+        def requested(method, route, body=None, headers=()):
+            def once():
+                status, content = client.send(method, f"/api/{route}", body, secret | dict(headers))
+                assert status < 300, content
+
+            once()
+            started, clock, count = client.server_seconds(), time.perf_counter(), 0
+            while time.perf_counter() < clock + 1:  # the system counts CPU time in hundredths of a second
+                count += 1
+                once()
+            return (client.server_seconds() - started) / count
+
+        for path in photos.values():
+            id_, form, content = index.query(path)[0].id, as_form(path), path.read_bytes()
+            costs = {
+                "`index.query`": cpu_time(index.query, [path] * 3),
+                "`POST /api/query`": requested("POST", "query", *form),
+                "`GET /api/pictures/ID/query`": requested("GET", f"pictures/{id_}/query"),
+                "`GET /api/pictures/ID/image`": requested("GET", f"pictures/{id_}/image"),
+                "`POST /api/preview`": requested("POST", "preview", *form),
+                "`POST /api/features`": requested("POST", "features", *form),
+                "`index.put`": cpu_time(lambda data: index.put("key", data), [content] * 3),
+                "`PUT /api/items/KEY`": requested("PUT", "items/key", content),
+            }
+            index.delete("key")
+            for name, seconds in costs.items():
+                rows.setdefault(name, []).append(in_b(seconds, 2))
+        print_markdown(("", *photos), [(name, *cells) for name, cells in rows.items()])
+        plain = ("health", "status", "info", "folders", "pictures", "pictures/1", "collection", "collection?order=name")
+        print_markdown(("GET", "B"), [(f"`/api/{route}`", in_b(requested("GET", route), 2)) for route in plain])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=("stages", "commands"), help="by default, both")
-    part = parser.parse_args().part
+    parser.add_argument("parts", nargs="*", metavar="stages|routes|commands", help="by default, all")
+    parts = parser.parse_args().parts or ["stages", "routes", "commands"]
     print(f"B = {1000 * unit_b():.1f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
         index = cbir.Index.create(Path(folder, "index"))
         index.add(DATA / "ukbench/images")
-        if part != "commands":
+        if "stages" in parts:
             stages(index)
             start_up(index, Path(folder))
-        if part != "stages":
+        if "routes" in parts:
+            routes(index, Path(folder))
+        if "commands" in parts:
             commands(Path(folder))
 
 

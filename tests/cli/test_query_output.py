@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import subprocess
 import sys
 
@@ -27,7 +28,7 @@ def test_the_page_outlines_the_box_and_its_match(query, photos, tmp_path):
     page = Page(tmp_path / "found.html")
     best = outcome.json["results"][0]
     assert len(page.images()) == 4
-    assert {"astronaut.png", "Verified", f"{best['score']:.3f}"} <= set(page.text)
+    assert {"astronaut.png", "Verified", f"Score {best['score']:.3f}", "How to read this"} <= set(page.text)
     outlines = [[list(map(float, p.split(","))) for p in polygon["points"].split()] for polygon in page.all("polygon")]
     assert outlines == [[[100, 20], [400, 20], [400, 300], [100, 300]], best["region"]]
 
@@ -125,3 +126,13 @@ def test_an_object_model_is_looked_up_by_name(query, photos):
     outcome = query(photos / "coffee.png", "--object", "teapot")
     assert outcome.status == 1
     assert "no object model named 'teapot'" in outcome.err
+
+
+def test_a_page_tells_namesakes_apart_and_labels_what_is_not_verified(cli, tmp_path):
+    for folder, seed in (("2020/best", 0), ("2021/best", 1)):
+        paint(tmp_path / "photos" / folder, [seed])[0].rename(tmp_path / "photos" / folder / "a.jpg")
+    cli("index", "photos", "--workers", 1)
+    cli("query", "photos/2020/best/a.jpg", "--html", "found.html")
+    text = "\n".join(Page(tmp_path / "found.html").text)
+    wanted = "Almost certain.*Verified.*matching features.In 2020/best.*Unlikely.*Not verified.*In 2021/best"
+    assert re.search(wanted, text, re.DOTALL)

@@ -7,13 +7,14 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps
 
 import cbir
 from cbir.core.errors import NotAPictureError, PictureError, PictureUnavailableError, UsageError
 from cbir.media.images import load_picture
 from tests.support import DATA, needs_shared_data, painting
 from tests.support.copies import jpeg
+from tests.support.recordings import save_dng
 
 SCENE = painting(3, (160, 120))
 
@@ -123,28 +124,14 @@ def test_the_callers_image_is_left_as_it_is():
     assert image.size == (2560, 1920)
 
 
-def dng_with_preview(path, preview=SCENE):
-    """The least that LibRaw takes for a camera's file: a colour mosaic, then a preview."""
-    mosaic = TiffImagePlugin.ImageFileDirectory_v2()
-    for tag, kind, value in ((50706, 1, b"\1\4\0\0"), (33421, 3, (2, 2)), (33422, 1, b"\0\1\1\2"), (262, 3, 32803)):
-        mosaic.tagtype[tag], mosaic[tag] = kind, value
-    preview = preview.copy()
-    preview.encoderinfo = {"tiffinfo": {254: 1}}
-    sensor = Image.fromarray(np.asarray(SCENE.convert("L").resize((640, 480))).astype(np.uint16) * 200)
-    sensor.save(path, "TIFF", tiffinfo=mosaic, save_all=True, append_images=[preview])
-    content = path.read_bytes()  # Pillow insists that a 16-bit page is grey
-    path.write_bytes(content.replace(struct.pack("<HHIH", 262, 3, 1, 1), struct.pack("<HHIH", 262, 3, 1, 32803), 1))
-    return path
-
-
 def test_camera_raw_goes_by_its_preview(tmp_path):
     preview = painting(4, (640, 480))
-    assert gap(dng_with_preview(tmp_path / "shot.DNG", preview), preview) < 1
+    assert gap(save_dng(tmp_path / "shot.DNG", SCENE, preview), preview) < 1
     assert gap((tmp_path / "shot.DNG").read_bytes(), preview) < 1
 
 
 def test_camera_raw_with_a_tiny_preview_is_developed(tmp_path):
-    picture = load_picture(dng_with_preview(tmp_path / "shot.dng", painting(4, (160, 120))))
+    picture = load_picture(save_dng(tmp_path / "shot.dng", SCENE, painting(4, (160, 120))))
     sensed = np.asarray(SCENE.convert("L").resize((640, 480)))
     assert picture.size == (640, 480)
     assert np.corrcoef(picture.pixels[:, :, 1].ravel(), sensed.ravel())[0, 1] > 0.9
@@ -162,7 +149,7 @@ def test_a_heic_thumbnail_serves_only_where_it_is_large_enough():
 def test_camera_raw_without_its_extra_names_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rawpy", None)
     with pytest.raises(PictureUnavailableError, match=r'pip install ".\[raw\]"'):
-        load_picture(dng_with_preview(tmp_path / "shot.dng"))
+        load_picture(save_dng(tmp_path / "shot.dng", SCENE, SCENE))
 
 
 @pytest.mark.parametrize(

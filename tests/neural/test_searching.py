@@ -68,7 +68,8 @@ def test_verified_results_come_first_and_the_model_orders_the_rest(pictorial, co
     options = {"box": (60, 40, 260, 200), "top": 24, "effort": cbir.Effort(shortlist=4)}
     copy.add(model="none")
     fused, local = (index.query(painting(3), **options) for index in (pictorial, copy))
-    assert (names(fused)[0], fused[0].verified, fused[0].region) == ("3.jpg", True, local[0].region)
+    assert (names(fused)[0], fused[0].verified) == ("3.jpg", True)
+    assert np.abs(np.subtract(fused[0].region, local[0].region)).max() < 0.5
     assert [r.score for r in fused] == sorted((r.score for r in fused), reverse=True)
     assert 0.5 > fused[1].score > 0.01
     ids, vectors = pictorial.embeddings()

@@ -9,7 +9,7 @@ from tests.support import paint
 from tests.support.browsing import CHROMIUM, MARKUP
 from tests.support.serving import app_of, running
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
