@@ -1,8 +1,9 @@
 """Propose pairs from the stored local features. They find crops, turns and padding as well as plain copies."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,8 +20,11 @@ from cbir.search.lookup import budgeted_search
 from cbir.search.scores import best_slots
 from cbir.search.searcher import Searcher
 from cbir.search.verification import Fit, verify
-from cbir.search.votes import cast_votes
+from cbir.search.votes import cast_sparse_votes
 from cbir.store.view import View
+
+Eligible = Callable[[np.ndarray], np.ndarray]
+"""Slots → whether each may be proposed."""
 
 _MOST_FEATURES, _MIRRORED_FEATURES = 512, 256
 _SHORTLIST, _MIRRORED_SHORTLIST, _MOST_PROPOSED = 6, 2, 3
@@ -49,13 +53,9 @@ class FeatureSearch:
     def __call__(self, ids: Sequence[int]) -> list[tuple[int, int, np.ndarray]]:
         """For these pictures: the id, another's, and the transform from the one into the other."""
         view, proposals = self.searcher.view(), []
-        position = np.searchsorted(self.ids, view.snapshot.ids).clip(max=len(self.ids) - 1)
-        is_eligible, folders = self.ids[position] == view.snapshot.ids, self.folders[position]
         entries = view.store.catalogue.entries_by_id(ids)
         for id_, record in view.store.catalogue.records_by_id(list(entries), view.state.encoding).items():
-            eligible = is_eligible & (view.snapshot.ids != id_)
-            if own_folders := self.folders[np.searchsorted(self.ids, id_)]:
-                eligible &= spans_folders(own_folders, folders)
+            eligible = partial(self._may_pair, id_, view.snapshot.ids)
             fits = sorted(_fits(record, entries[id_].path, view, eligible).items(), key=lambda found: -found[1].support)
             proposals += [
                 (id_, int(view.snapshot.ids[slot]), transforms.from_affine(fit.affine))
@@ -63,12 +63,18 @@ class FeatureSearch:
             ]
         return proposals
 
+    def _may_pair(self, id_: int, ids: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        others, own_folders = ids[slots], self.folders[np.searchsorted(self.ids, id_)]
+        position = np.searchsorted(self.ids, others).clip(max=len(self.ids) - 1)
+        may_pair = (self.ids[position] == others) & (others != id_)
+        return may_pair & spans_folders(own_folders, self.folders[position]) if own_folders else may_pair
+
 
 def spans_folders(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
     return np.bitwise_or(first, second) == 0b11
 
 
-def _fits(record: Record, path: str, view: View, eligible: np.ndarray) -> dict[int, Fit]:
+def _fits(record: Record, path: str, view: View, eligible: Eligible) -> dict[int, Fit]:
     if len(record.features) < _FEWEST_INLIERS:
         return {}
     features, mirrored = _features(record, path, view.recipe)
@@ -91,14 +97,14 @@ def _features(record: Record, path: str, recipe: Recipe) -> tuple[QueryFeatures,
 
 
 def _search(
-    features: QueryFeatures, size: tuple[int, int], view: View, eligible: np.ndarray, count: int
+    features: QueryFeatures, size: tuple[int, int], view: View, eligible: Eligible, count: int
 ) -> dict[int, Fit]:
     snapshot = view.snapshot
     hits = budgeted_search(features, snapshot, _EFFORT)
-    matches = cast_votes(
-        hits.subset(eligible[hits.slot]), features, view.recipe.vocabulary.idf, snapshot.feature_counts
-    )
-    fits = verify(matches, best_slots(matches.votes, count, matches.votes > 0), features.geometry, size, snapshot)
+    hits = hits.subset(eligible(hits.slot))
+    slots, matches = cast_sparse_votes(hits, features, view.recipe.vocabulary.idf, snapshot.feature_counts)
+    best = best_slots(matches.votes, count, matches.votes > 0)
+    fits = verify(matches, slots[best], features.geometry, size, snapshot, best)
     most_error = _MOST_COARSE_ERROR if view.recipe.settings.compact else _MOST_ERROR
     return {
         slot: fit

@@ -49,8 +49,8 @@ class Changes:
 
 def find_changes(found: Scan, state: State, store: Store, retry: bool, confirm: Confirm) -> Changes:
     """`state` has the scope of the scan."""
-    known, skips, changes = store.files.stats(found.starts), store.files.skips(found.starts), Changes()
-    differing = sorted(path for path, stat in found.files.items() if known.get(path) != stat)
+    skips, changes = store.files.skips(found.starts), Changes()
+    differing, known, absent = _differences(found, store)
     changes.unchanged = len(found.files) - len(differing)
     changes.lapsed_skips = list(skips.keys() - found.files.keys())
 
@@ -77,13 +77,24 @@ def find_changes(found: Scan, state: State, store: Store, retry: bool, confirm: 
         else:
             changes.new.append(path)
 
-    missing = [path for path in known if path not in found.files and path not in left]
+    missing = [path for path in absent if path not in left]
     lost = _lost_by_root(missing, found, state.scope, changes)
     doubted = _doubt_roots(lost, edited, store, state, confirm, changes)
     changes.doubts = {root: n for root, n in state.doubts.items() if not enclosing(root, found.starts)} | doubted
     # On another drive, a file with a known name is another picture.
     changes.edited = [path for path in edited if not enclosing(path, doubted)]
     return changes
+
+
+def _differences(found: Scan, store: Store) -> tuple[list[str], set[str], list[str]]:
+    """The files that are not as indexed, those of them that are indexed at all, and the indexed ones that are gone."""
+    differing, known, absent = set(found.files), set[str](), set[str]()
+    for path, stat in store.files.each_stat(found.starts):
+        if (now := found.files.get(path)) == stat:
+            differing.discard(path)
+        else:
+            (known if now else absent).add(path)
+    return sorted(differing), known, sorted(absent)
 
 
 def _doubt_roots(

@@ -103,12 +103,17 @@ class Pairs:
 
 
 def verify(
-    matches: Matches, slots: np.ndarray, query_geometry: np.ndarray, query_size: tuple[int, int], snapshot: Snapshot
+    matches: Matches,
+    slots: np.ndarray,
+    query_geometry: np.ndarray,
+    query_size: tuple[int, int],
+    snapshot: Snapshot,
+    positions: np.ndarray | None = None,
 ) -> dict[int, Fit]:
-    """The fits of those slots that have one, verified or not."""
+    """The fits of those slots that have one, verified or not. Sparse matches need the slots' `positions` in them."""
     if not len(slots):
         return {}
-    rows, bounds = _best_rows(matches, slots)
+    rows, bounds = _best_rows(matches, slots if positions is None else positions)
     worth = _WORTH_BY_DISTANCE[matches.distance[rows]]
     pairs = Pairs(slots, bounds, matches.feature[rows], matches.geometry[rows], worth, matches.share[rows])
     return verify_pairs(pairs, query_geometry, query_size, snapshot)

@@ -21,6 +21,7 @@ IS_FILE = pictures.c.folder_id.is_not(None) & folders.c.path.is_distinct_from(IT
 _KEYED = pictures.outerjoin(folders, pictures.c.folder_id == folders.c.id)
 _STATS = select(folders.c.path, *pictures.c["name", "bytes", "modified", "changed"]).select_from(_KEYED).where(IS_FILE)
 _COUNTS = select(folders.c.path, func.count()).select_from(_KEYED).where(IS_FILE).group_by(pictures.c.folder_id)
+_ROWS_A_READ = 1000
 _MOST_PLACES = 200  # with more, reading everything once is quicker
 
 
@@ -32,15 +33,22 @@ class KnownFiles:
 
     def stats(self, places: Collection[str] | None = None) -> dict[str, Stat]:
         """Each indexed file's stat by path: all that a rescan needs of those that have not changed."""
+        return dict(self.each_stat(places))
+
+    def each_stat(self, places: Collection[str] | None) -> Iterator[tuple[str, Stat]]:
+        """As `stats`, without holding them all. A file in two of the places may come twice."""
         with self._reading() as connection:
             if places is None or len(places) > _MOST_PLACES:
-                stats = dict(_read_stats(connection.execute(_STATS)))
-                return stats if places is None else {path: s for path, s in stats.items() if enclosing(path, places)}
-            named = in_parts(connection, _STATS.where(among(pictures.c.id)), keys.ids_of(connection, places))
-            stats = dict(_read_stats(named))
+                everything = _read_stats(connection.execute(_STATS))
+                yield from (found for found in everything if places is None or enclosing(found[0], places))
+                return
+            yield from _read_stats(
+                in_parts(connection, _STATS.where(among(pictures.c.id)), keys.ids_of(connection, places))
+            )
             for place in places:
-                stats.update(_read_stats(connection.execute(_STATS.where(keys.below(folders.c.path, place)))))
-            return stats
+                inside = _STATS.where(keys.below(folders.c.path, place))
+                for some in connection.execute(inside).partitions(_ROWS_A_READ):
+                    yield from _read_stats(some)
 
     def skips(self, places: Collection[str] | None = None) -> dict[str, Skip]:
         if places is None or len(places) > _MOST_PLACES:

@@ -1,5 +1,6 @@
 """The searchable pictures at one moment: several segments seen as one, less the removed pictures."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -50,7 +51,7 @@ class Snapshot:
         self.segments = segments
         columns = zip(*(segment.columns for segment in segments), strict=True)
         self.ids, self.sizes, self.feature_counts = map(np.concatenate, columns)
-        self.live = ~np.isin(self.ids, masked_ids)
+        self.live = ~is_among(self.ids, masked_ids)
         self.live_count = int(np.count_nonzero(self.live))
         self._starts = np.cumsum([0, *(len(segment.summaries) for segment in segments)])
         self.words: int = segments[0].postings.nlist
@@ -67,7 +68,12 @@ class Snapshot:
 
     def only(self, chosen: np.ndarray) -> "Snapshot":
         """As if the other slots had been removed."""
-        return Snapshot(self.segments, self.ids[~(self.live & chosen)])
+        part = copy.copy(self)
+        part.live = self.live & chosen
+        part.live_count = int(np.count_nonzero(part.live))
+        for stale in ("total_features", "mean_features"):
+            vars(part).pop(stale, None)
+        return part
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -154,3 +160,11 @@ class Snapshot:
             limits, distances, postings = segment.search(*asked, radius)
             found_by = np.repeat(lookups, np.diff(limits).astype(np.int64))
             yield found_by, (postings >> SLOT_SHIFT & MOST_SLOTS - 1) + start, postings, distances.astype(np.uint8)
+
+
+def is_among(ids: np.ndarray, wanted: np.ndarray | Sequence[int]) -> np.ndarray:
+    """As `np.isin`, for ids that are in order. A few wanted ones then cost next to nothing."""
+    found, wanted = np.zeros(len(ids), bool), np.sort(wanted).astype(np.int64)
+    places = np.searchsorted(ids, wanted)
+    found[places[np.searchsorted(ids, wanted, side="right") > places]] = True
+    return found

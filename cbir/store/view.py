@@ -16,7 +16,7 @@ from cbir.store.layout import Layout, Places
 from cbir.store.recipes import require_recipe
 from cbir.store.repair import repair_segments
 from cbir.store.segment import Segment
-from cbir.store.snapshot import Snapshot
+from cbir.store.snapshot import Snapshot, is_among
 from cbir.store.state import State
 
 _KEPT_FILTERS, _FEW_PICTURES = 8, 400
@@ -53,7 +53,7 @@ class View:
 
     def slots_of(self, heads: np.ndarray | Sequence[int]) -> np.ndarray:
         """Whether each slot is a part of one of these files or items."""
-        return np.isin(self.layout.head if self.layout else self.snapshot.ids, heads)
+        return np.isin(self.layout.head, heads) if self.layout else is_among(self.snapshot.ids, heads)
 
     @lazy
     def _dates(self) -> np.ndarray:

@@ -67,6 +67,7 @@ class Collection(RuleBasedStateMachine):
         fresh = cbir.Index.create(self.folder / "fresh", self.index.settings)
         fresh.add(self.root, exclude=[f"/{place}" for place in self.removed], workers=1)
         assert stored(self.index) == stored(fresh)
+        assert self.index.store.catalogue.totals() == fresh.store.catalogue.totals()
         for seed in range(3):
             ours, theirs = (
                 {r.path: (round(r.score, 4), r.inliers) for r in index.query(painting(seed, (96, 72)))}

@@ -20,7 +20,7 @@ from tests.support import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 # The other pages' commands need a cluster, a server or labelled folders; those are checked against the options.
-RUNNABLE = ("README.md", "searching.md", "tuning.md")
+RUNNABLE = ("README.md", "indexing.md", "searching.md", "tuning.md")
 
 
 def blocks(page, *languages):
