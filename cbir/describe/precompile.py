@@ -44,6 +44,7 @@ _KERNELS = {
         "_tally": "i8 1, i4 1, u4 1, f4 1, f4 1, f4 2, u4 1, f4 1",
     },
     "search.fusion": {"_cosines": "i1 1, i1 1 readonly, i8, f4 1"},
+    "search.exhaustive": {"_best_products": "f4 2, f4 2, f4 2, i8 2"},
     "search.affine": {"_fit_all": "f8 2, i8 1, f8 2, f8 1, b1 1, i8 2"},
 }
 _SCRIPT = "import sys; sys.path[:] = {!r}; from cbir.describe.precompile import compile_module; compile_module({!r})"

@@ -1,7 +1,10 @@
 """Check that a picture's matches agree on one mapping of the query into it."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -9,7 +12,9 @@ import numpy as np
 from cbir.core.geometry import unpack_geometry
 from cbir.search.affine import fit_maps
 from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
-from cbir.store.snapshot import Snapshot
+
+if TYPE_CHECKING:  # `precompile` imports this module, and has to stay small
+    from cbir.store.snapshot import Snapshot
 
 MIN_INLIERS = 4
 _MIN_SUPPORT = 18.0
@@ -63,7 +68,7 @@ class Fit:
     def is_mirrored(self) -> bool:
         return bool(self.affine[0, 0] * self.affine[1, 1] < self.affine[0, 1] * self.affine[1, 0])
 
-    def mirrored(self) -> "Fit":
+    def mirrored(self) -> Fit:
         """This fit of the mirrored query, as a fit of the query itself."""
         flip = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]])
         return replace(self, query_points=self.query_points * (-1, 1) + (1, 0), affine=self.affine @ flip)

@@ -4,6 +4,7 @@ Without an extra, its feature has to say how to get it. The README's commands ar
 committed is installed from git. It needs the test extra, and takes about ten minutes.
 """
 
+import os
 import re
 import shutil
 import signal
@@ -43,12 +44,13 @@ def shell(line, home, environment):
     variables = {name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"}
     variables |= {"HOME": str(home), "PATH": f"{environment / 'bin'}:{variables['PATH']}"}
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(["bash", "-c", line], cwd=home, env=variables, **options) as process:
+    with subprocess.Popen(["bash", "-c", line], cwd=home, env=variables, start_new_session=True, **options) as process:
         printed = ""
         for row in process.stdout:
             printed += row
             if row.startswith("Serving"):
-                process.send_signal(signal.SIGINT)
+                os.killpg(process.pid, signal.SIGTERM)
+                return 0, printed
     return process.returncode, printed
 
 
