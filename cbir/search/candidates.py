@@ -20,7 +20,7 @@ from cbir.search.votes import Matches, cast_sparse_votes
 from cbir.store.neighbours import groups_of
 from cbir.store.snapshot import Snapshot
 
-_BY_VOTES, _BY_DESCRIPTORS, _BY_MIRRORED_VOTES = 1000, 300, 64
+_BY_VOTES, _BY_DESCRIPTORS, _BY_MIRRORED_VOTES = 700, 250, 64
 _CANDIDATES_A_RESULT = 4
 _LAST_PASS_EFFORT = 5  # few queries come to that pass, and theirs are the weak matches
 _MIRRORED_EFFORT = 0.15  # a mirrored picture is a copy, which a few words find
@@ -80,7 +80,8 @@ def few_candidates(query: Query, snapshot: Snapshot, recipe: Recipe, top: int) -
     parts += [mirrored.best(max(_BY_MIRRORED_VOTES, least))] if mirrored else []
     for group in groups_of(recipe.descriptors):
         parts.append(snapshot.near(query.descriptors, group, max(effort * _BY_DESCRIPTORS, least)))
-    slots = np.unique(np.concatenate(parts))
+    slots = np.sort(np.concatenate(parts))
+    slots = slots[np.diff(slots, prepend=-1) > 0]  # `np.unique` takes ten times as long
     similarity = global_similarity(query.descriptors, snapshot, slots)
     candidates = Candidates(
         slots,
