@@ -19,7 +19,7 @@ def main():
         make_pictures(folder := Path(name))
         cbir.Index.create(folder / "index").add(folder / "photos")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1100, "height": 564})
+        page = browser.new_page(viewport={"width": 1340, "height": 540})
         with served(folder / "index") as (url, _):
             page.goto(url)
             page.get_by_role("link", name="Search from astronaut.png").click()
@@ -28,6 +28,8 @@ def main():
             page.wait_for_selector("#whole")
             page.wait_for_selector("#results[aria-busy=false]")
             page.wait_for_function("() => [...document.querySelectorAll('#results img')].every((img) => img.complete)")
+            # The temporary folder's name would mean nothing to a reader.
+            page.locator(".folder bdi").evaluate_all("(all) => all.forEach((it) => it.textContent = 'photos')")
             page.mouse.move(0, 0)
             shot = Image.open(io.BytesIO(page.screenshot(animations="disabled")))
     (CHECKOUT / "docs" / "images").mkdir(parents=True, exist_ok=True)

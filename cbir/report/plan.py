@@ -93,7 +93,7 @@ def details(plan: Plan) -> list[str]:
         lines.append(
             f"Queries use {effort.picture_size} px, {effort.features} features, a shortlist of {effort.shortlist}."
         )
-    if choice.query_ms and current.query_ms and not _is_same(choice, current):
+    if choice.query_ms and current.query_ms and choice.query_ms != current.query_ms:
         lines.append(f"A warm query takes {choice.query_ms:.1f} ms (now {current.query_ms:.1f}).")
     if current.settings.has_model and not settings.has_model:
         lines.append(f"This drops {current.settings.model}, and with it the search by kind or by words.")

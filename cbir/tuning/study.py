@@ -146,6 +146,10 @@ def open_study(
             notes.append(
                 f"It comes from a sample of {len(pool.paths):,} pictures; among {storage.pictures:,} it will be lower."
             )
+        if is_rough:
+            notes.append(
+                "The budget limits neither time nor memory, so those were measured for the largest setting alone."
+            )
         yield Study(pool, storage, Speed(pool, storage, scratch, is_rough), evaluator, notes)
 
 

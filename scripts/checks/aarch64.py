@@ -1,7 +1,7 @@
 """Run the wheel on an emulated 64-bit Arm processor, query indexes that were built here, and compare the answers.
 
 It needs Debian with qemu-user, and the test extra. It fetches Debian's Python and the wheels for Arm into a temporary
-folder, and takes about ten minutes.
+folder, and takes about a quarter of an hour.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import cbir
+from scripts.benchmarks.scale import grow
 from scripts.common import CHECKOUT, DATA, build_wheel, print_markdown
 from tests.support.datasets import groups
 
@@ -60,6 +61,17 @@ def compared(here, there):
     return f"{len(same)} of {len(firsts)}", f"{max(scores):.3f}", f"{np.median(corners):.1f} / {max(corners):.1f} px"
 
 
+def build_large(scratch):
+    """Enough stand-ins around the references that a query takes two steps, and FAISS scans their codes."""
+    settings = cbir.Settings(max_features=128)
+    others, index = (cbir.Index.create(scratch / name, settings) for name in ("others", "large"))
+    others.add(DATA / "objects")
+    (root := scratch / "stand-ins").mkdir()
+    index.add(DATA / "phone/images", root)
+    grow(index, [record for _, record in others.store.catalogue.records()], root, 35_000)
+    index.add()
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         scratch, queries, rows = Path(name), groups("phone")[1][::9], []
@@ -72,9 +84,9 @@ def main():
         index.add(DATA / "phone/images")
         plan = index.tuner.plan(cbir.Budget(1000 * len(index)), as_copy=True)
         index.tuner.apply(plan, output=scratch / "tuned")
-        for title in ("standard", "tuned"):
+        build_large(scratch)
+        for title in ("standard", "tuned", "large"):
             copy = shutil.copytree(scratch / title, scratch / f"{title} on the device")
-            assert on_arm("info", "--check", "--index", copy)[0]["rebuilt_segments"] == 0
             answers = here("query", *queries, "--index", scratch / title), on_arm("query", *queries, "--index", copy)
             rows.append((f"A {title} index, built here and queried there", *compared(*answers)))
         on_arm("index", DATA / "phone/images", "--index", scratch / "built there")

@@ -45,7 +45,7 @@ export async function showResults(picture, box, signal) {
   const { results, ms, hint } = await picture.search(box, { ...wanted(), verified_only: verifiedOnly, matches: true }, signal);
   const verified = results.filter((result) => result.verified).length;
   setState(`${verified || "None"} verified · ${Math.round(ms)} ms`, false);
-  const remarks = [results.length && !verified && LOOK_ALIKE, hint && sentence(hint)];
+  const remarks = [hint && sentence(hint), results.length && !verified && LOOK_ALIKE];
   show(results.map((result) => resultCard(picture, box, result)), remarks.filter(Boolean).join(" "));
   if (!results.length) showNoMatch(verifiedOnly);
 }

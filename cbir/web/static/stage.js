@@ -55,7 +55,7 @@ function arm(isArmed) {
 
 function hint() {
   if (stage.classList.contains("armed")) return "Now drag across the part.";
-  if (box) return box === searched ? "Searching for the part in the box." : `Box ${box.join(", ")}`;
+  if (box) return box === searched ? "Only this part is searched for." : `Box ${box.join(", ")}`;
   if (stage.offsetWidth > stage.parentElement.offsetWidth) return "Scroll sideways for the rest of it.";
   return matchMedia("(pointer: coarse)").matches ? "" : "Drag a box to search for a part.";
 }
