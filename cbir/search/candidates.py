@@ -15,6 +15,7 @@ from cbir.describe.recipe import Recipe
 from cbir.search.embeddings import model_factors
 from cbir.search.fusion import chance_votes, fuse, global_similarity, votes_over_chance
 from cbir.search.lookup import budgeted_search
+from cbir.search.nearest import nearest_slots
 from cbir.search.scores import best_slots
 from cbir.search.votes import Matches, cast_sparse_votes
 from cbir.store.neighbours import groups_of
@@ -79,7 +80,7 @@ def few_candidates(query: Query, snapshot: Snapshot, recipe: Recipe, top: int) -
     parts = [votes.best(max(effort * _BY_VOTES, least))]
     parts += [mirrored.best(max(_BY_MIRRORED_VOTES, least))] if mirrored else []
     for group in groups_of(recipe.descriptors):
-        parts.append(snapshot.near(query.descriptors, group, max(effort * _BY_DESCRIPTORS, least)))
+        parts.append(nearest_slots(query.descriptors, group, max(effort * _BY_DESCRIPTORS, least), snapshot))
     slots = np.sort(np.concatenate(parts))
     slots = slots[np.diff(slots, prepend=-1) > 0]  # `np.unique` takes ten times as long
     similarity = global_similarity(query.descriptors, snapshot, slots)

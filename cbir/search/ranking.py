@@ -230,9 +230,8 @@ class Ranker:
         """With few features a picture, the votes single out less, and each nominee costs less to read."""
         if not query.is_last:
             return _FIRST_PASS_NOMINEES
-        return _NOMINEES * math.sqrt(
-            USUAL_FEATURES / np.clip(self.snapshot.mean_features, _FEW_FEATURES, USUAL_FEATURES)
-        )
+        features = np.clip(self.snapshot.mean_features, _FEW_FEATURES, USUAL_FEATURES)
+        return _NOMINEES * math.sqrt(USUAL_FEATURES / features)
 
     def _match_exhaustively(self, query: Query, scores: np.ndarray, fits: Fits, shortlist: int) -> Fits:
         """Try the best unverified pictures again, and give the fits that come out better."""
@@ -269,9 +268,8 @@ class Ranker:
         """Those of these rows of the slots whose pictures are still there, and a ranker of them alone."""
         found = self.records(slots[rows].tolist())
         present = [row for row in rows.tolist() if slots[row] in found]
-        return present, Ranker.of(
-            [found[slots[row]].subset(slice(_MOST_FEATURES_READ)) for row in present], self.recipe
-        )
+        records = [found[slots[row]].subset(slice(_MOST_FEATURES_READ)) for row in present]
+        return present, Ranker.of(records, self.recipe)
 
     def _expansions(self, views: Sequence[int], strength: Mapping[int, float]) -> list[np.ndarray]:
         """Query expansion: search again with the best verified results. They may match views that the query misses."""

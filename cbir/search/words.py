@@ -7,6 +7,7 @@ from cbir.describe.descriptors.embedding import as_bytes
 from cbir.describe.neural import find_model
 from cbir.search.distinct import SLOTS_A_RESULT, best_distinct
 from cbir.search.fusion import cosines_with
+from cbir.search.nearest import nearest_slots
 from cbir.store.view import View
 
 MOST_CHARACTERS = 2000
@@ -28,7 +29,7 @@ def rank_by_words(words: str, top: int, view: View) -> list[tuple[int, float]]:
         raise UsageError(f"the text has {len(words):,} characters, and the limit is {MOST_CHARACTERS:,}: use fewer")
     embedding = as_bytes(encoder_of(model).text(words))
     count = max(_FEWEST_COMPARED, _COMPARED_A_RESULT * top * (SLOTS_A_RESULT if view.layout else 1))
-    slots = snapshot.near({EMBEDDING: embedding}, (EMBEDDING,), count)
+    slots = nearest_slots({EMBEDDING: embedding}, (EMBEDDING,), count, snapshot)
     cosines, layout = cosines_with(embedding, EMBEDDING, snapshot, slots), view.layout and view.layout.at(slots)
     rows = best_distinct(cosines, top, snapshot.live[slots], layout).tolist()
     return [(int(slots[row]), max(float(cosines[row]), 0.0)) for row in rows]

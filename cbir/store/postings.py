@@ -103,9 +103,8 @@ class Postings:
         masked, after = self._catalogue.masked_ids(), 0
         for row in self._catalogue.segments():
             removed = int(np.count_nonzero((masked > after) & (masked <= row.last_id)))
-            stale = row.name in damaged or (
-                merge and (removed > _MOST_MASKED_SHARE * row.pictures or self._lacks_scan(row))
-            )
+            is_outdated = removed > _MOST_MASKED_SHARE * row.pictures or self._lacks_scan(row)
+            stale = row.name in damaged or (merge and is_outdated)
             if merge and not stale and row.features > _ALWAYS_CHECKED_FEATURES:
                 self._restamp(row)
             spans.append(_Span(after, row.last_id, row.pictures - removed, row.features, stale))

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir.core.lazy import lazy
-from cbir.core.records import GlobalDescriptors, Record
-from cbir.store.neighbours import Group, joined
+from cbir.core.records import Record
 from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment, one_faiss_thread
 
 NO_WORD = -1
@@ -18,8 +17,6 @@ NO_WORD = -1
 LARGE_FEATURES = 4_000_000
 _LEAST_STEP = 1 / 8  # of the budget of hits: a search stops once less than this is left
 _FIRST_STRETCH, _MOST_STRETCH, _STRETCH_MARGIN = 8, 96, 2
-_FEWEST_OF_A_SEGMENT = 128
-_FEW_LIVE = 512  # of a segment: so many are compared exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +50,8 @@ class Snapshot:
         self.ids, self.sizes, self.feature_counts = map(np.concatenate, columns)
         self.live = ~is_among(self.ids, masked_ids)
         self.live_count = int(np.count_nonzero(self.live))
-        self._starts = np.cumsum([0, *(len(segment.summaries) for segment in segments)])
+        self.starts = np.cumsum([0, *(len(segment.summaries) for segment in segments)])
+        """Each segment's first slot."""
         self.words: int = segments[0].postings.nlist
         self.list_lengths = np.sum([segment.list_lengths for segment in segments], axis=0)
         """How many postings a search of each word reads."""
@@ -99,28 +97,10 @@ class Snapshot:
         """Those rows of one global descriptor, without a copy of the others."""
         arrays, order = self.descriptors(name), np.argsort(slots, kind="stable")
         rows = np.empty((len(slots), arrays[0].shape[1]), np.int8)
-        parts = np.split(order, np.searchsorted(slots[order], self._starts[1:-1]))
-        for array, start, own in zip(arrays, self._starts[:-1], parts, strict=True):
+        parts = np.split(order, np.searchsorted(slots[order], self.starts[1:-1]))
+        for array, start, own in zip(arrays, self.starts[:-1], parts, strict=True):
             rows[own] = array[slots[own] - start]
         return rows
-
-    def near(self, query: GlobalDescriptors, group: Group, count: int) -> np.ndarray:
-        """Live slots, in order, among which nearly all of the `count` nearest are. Compare them exactly."""
-        vector, found, rough, closeness = joined(query, group), [], [np.empty(0, np.int64)], [np.empty(0, np.float32)]
-        for segment, start in zip(self.segments, self._starts, strict=False):
-            live = self.live[start : start + len(segment.summaries)]
-            if group not in segment.quantised or (live_count := np.count_nonzero(live)) <= max(count, _FEW_LIVE):
-                found.append(start + np.flatnonzero(live))
-                continue
-            # Pictures that are alike were often added together, so one segment may hold more than its share.
-            wanted = max(_FEWEST_OF_A_SEGMENT, count // 2) * len(live) // int(live_count)
-            with one_faiss_thread():
-                (products,), (rows,) = segment.quantised[group].search(vector, wanted)
-            is_live = (rows >= 0) & live[rows]
-            rough.append(start + rows[is_live])
-            closeness.append(products[is_live])
-        best = np.argsort(-np.concatenate(closeness), kind="stable")[:count]
-        return np.sort(np.concatenate([*found, np.concatenate(rough)[best]]))
 
     def search(self, words: np.ndarray, signatures: np.ndarray, radius: int, most_hits: float = math.inf) -> Hits:
         """Look up features, each with a row of words and its signature in each.
@@ -156,7 +136,7 @@ class Snapshot:
         lookups = (rows[:, None] * words.shape[1] + np.arange(words.shape[1])).ravel()
         lookups = lookups[words.ravel()[lookups] != NO_WORD]
         asked = words.ravel()[lookups], signatures.ravel()[lookups]
-        for segment, start in zip(self.segments, self._starts, strict=False):
+        for segment, start in zip(self.segments, self.starts, strict=False):
             limits, distances, postings = segment.search(*asked, radius)
             found_by = np.repeat(lookups, np.diff(limits).astype(np.int64))
             yield found_by, (postings >> SLOT_SHIFT & MOST_SLOTS - 1) + start, postings, distances.astype(np.uint8)

@@ -68,6 +68,8 @@ def accuracy(index):
     yield "Phone first", f"{len(right) / len(firsts):.3f}"
     yield "Phone verified", f"{sum(result.verified for result in right) / len(firsts):.3f}"
     yield "N-S, every fifth query", f"{retrieval_scores('ukbench', searcher(index), 5).mean():.3f}"
+    precisions = retrieval_scores("holidays", lambda path, _: searcher(index)(path, 50))
+    yield "Holidays mAP, of the first 50", f"{precisions.mean():.3f}"
 
 
 def queries(index):

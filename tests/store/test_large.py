@@ -1,14 +1,17 @@
 """What only a large index has: a scan file beside each segment, and a search among few candidates."""
 
+import itertools
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import cbir
 from cbir.core.records import EMBEDDING, FEATURE, Record
 from cbir.search import candidates
 from cbir.search.fusion import cosines_with
+from cbir.search.nearest import nearest_slots
 from cbir.store import postings, snapshot
 from cbir.store.edits import Edits
 from cbir.store.rows import NewPicture
@@ -46,6 +49,8 @@ def test_few_candidates_hold_the_answer_and_any_number_of_results_can_be_had(ind
     for seed in (1, 4):
         best = index.query(painting(seed).rotate(10))[0]
         assert (names([best]), best.verified) == ([f"{seed}.jpg"], True)
+    assert index.query(ImageOps.mirror(painting(2)))[0].mirrored
+    assert "too little detail" in index.query(Image.new("RGB", (99, 99), "blue")).hint
     index.remove(built.parent / "photos/1.jpg")
     everything = index.query(painting(1), top=10_000)
     assert len({result.id for result in everything}) == len(index) == FEWEST_QUANTISED + 5
@@ -68,17 +73,17 @@ def test_a_copied_index_is_read_whole_only_until_its_next_scan(index, monkeypatc
     assert names(cbir.Index.open(index.folder).query(painting(2), top=1)) == ["2.jpg"]
 
 
-def test_faiss_finds_the_nearest_embeddings_of_the_live_pictures(tmp_path):
+def test_the_nearest_embeddings_of_the_live_pictures_are_found(tmp_path):
     random, nothing = np.random.default_rng(0), np.empty(0, FEATURE)
     vectors = random.normal(0, 20, (40, 126))[random.integers(40, size=5000)] + random.normal(0, 20, (5000, 126))
     vectors = vectors.clip(-127, 127).astype(np.int8)
     records = (Record((1, 1), nothing, np.empty(0, int), {EMBEDDING: vector}) for vector in vectors)
-    Segment.build(enumerate(records), 4, {EMBEDDING: 126}).write(tmp_path / "segment")
-    segment = Segment.open(tmp_path / "segment", {EMBEDDING: 126})
-    for masked in ((), np.arange(0, 5000, 2), np.arange(4900)):
+    (in_memory := Segment.build(enumerate(records), 4, {EMBEDDING: 126})).write(tmp_path / "segment")
+    stored = Segment.open(tmp_path / "segment", {EMBEDDING: 126})
+    for segment, masked in itertools.product((stored, in_memory), ((), np.arange(0, 5000, 2), np.arange(4900))):
         some = Snapshot([segment], masked)
         for query in vectors[:5]:
-            near = some.near({EMBEDDING: query}, (EMBEDDING,), 200)
+            near = nearest_slots({EMBEDDING: query}, (EMBEDDING,), 200, some)
             nearest = np.argsort(-np.where(some.live, cosines_with(query, EMBEDDING, some), -2))[:10]
             assert (len(near) <= 200, some.live[near].all(), np.isin(nearest, near).all()) == (True, True, True)
 
