@@ -13,13 +13,14 @@ from cbir.core.budget import Budget, limits_text
 from cbir.core.errors import BudgetError
 from cbir.core.progress import Progress, tracked
 from cbir.core.settings import MODEL_BITS, Effort, Settings
+from cbir.tuning.evaluators import Proxy
 from cbir.tuning.metrics import Accuracy, Score
 from cbir.tuning.study import Study, Trial
 
 EFFORTS = (Effort(), Effort(512, 640, 20), Effort(400, 400, 12), Effort(320, 256, 8), Effort(240, 128, 4))
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-# Higher thresholds are tried until so many in a row bring nothing. Learnt sampling already weighs the saliency.
-_PATIENCE, _LEARNT_PATIENCE = 2, 1
+# Higher thresholds are tried until so many in a row bring nothing. For finding a picture's source, they seldom do.
+_PATIENCE, _PROXY_PATIENCE = 2, 1
 _TREND = (1, 4, 16)  # the frontier shows the highest cap divided by each
 _LEAST_CAP = 8
 _NOISE = 2  # standard errors: the best of several settings leads by about that much through luck alone
@@ -54,6 +55,7 @@ class SettingSearch:
         thresholds = {*_THRESHOLDS, stored.threshold} if study.evaluator else {stored.threshold}
         self._thresholds = sorted(each for each in thresholds if can_read or each >= stored.threshold)
         self._efforts = EFFORTS if budget.max_query_ms else EFFORTS[:1]
+        self._patience = _PROXY_PATIENCE if isinstance(study.evaluator, Proxy) else _PATIENCE
         self._scores: dict[Candidate, Score | None] = {}
 
     def trial(self, settings: Settings, effort: Effort) -> Trial:
@@ -67,7 +69,7 @@ class SettingSearch:
         limit = self._budget.max_storage or math.inf
         storage_binds = self._bytes(self._families(with_compact=False)[0]) > limit
         ladders = self._ladders(self._contenders(self._families(with_compact=storage_binds)))
-        candidates = [c for ladder in ladders for c in _climb(ladder, lambda c: self._units(c).mean())]
+        candidates = [c for ladder in ladders for c in _climb(ladder, lambda c: self._units(c).mean(), self._patience)]
         # Where time binds as well, a smaller index with a more thorough query may be the better buy.
         if storage_binds and len({effort for _, effort in candidates}) == 1:
             whole = self._families(with_compact=True)
@@ -88,7 +90,7 @@ class SettingSearch:
         candidates = [
             candidate
             for ladder in self._ladders(self._families(with_compact=True))
-            for candidate in _climb(((self._smallest(*c, wanted), c[1]) for c in ladder), merit)
+            for candidate in _climb(((self._smallest(*c, wanted), c[1]) for c in ladder), merit, self._patience)
         ]
         choice = self.trial(*max(candidates, key=merit))
         assert choice.accuracy
@@ -123,10 +125,8 @@ class SettingSearch:
             return families
 
         def features(family: Settings) -> int:
-            fitting = self._fitting_caps(family, self._thresholds[0], EFFORTS[0])
-            return (
-                fitting and self._study.storage.size(self._cut(family, self._thresholds[0], self._caps[fitting - 1]))[0]
-            )
+            largest = next(self._largest_that_fit(family, EFFORTS[0]), None)
+            return self._study.storage.size(largest[0])[0] if largest else 0
 
         def is_out(family: Settings) -> bool:
             twin = replace(family, compact=True)
@@ -253,12 +253,11 @@ class SettingSearch:
         return score.accuracy.value if score else 0.0
 
 
-def _climb(ladder: Iterator[Candidate], merit: Callable[[Candidate], Any]) -> list[Candidate]:
+def _climb(ladder: Iterator[Candidate], merit: Callable[[Candidate], Any], patience: int) -> list[Candidate]:
     """The candidates, for as long as they go on getting better."""
     climbed: list[Candidate] = []
     for candidate in ladder:
         climbed.append(candidate)
-        patience = _LEARNT_PATIENCE if candidate[0].sampling == "learnt" else _PATIENCE
         if max(climbed, key=merit) not in climbed[-patience:]:
             break
     return climbed

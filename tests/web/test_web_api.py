@@ -155,6 +155,7 @@ def test_a_name_that_is_not_utf8_survives_the_json(own, tmp_path):
     odd = path.rename(path.with_name(os.fsdecode(b"caf\xe9\n.jpg")))
     index.add(odd, workers=1)
     assert client.get("/api/pictures").json()["pictures"][0]["path"] == str(odd)
+    assert client.get("/api/collection?name=CAF&order=name").json()["pictures"][0]["path"] == str(odd)
     odd.unlink()
     assert str(odd) in client.get("/api/pictures/1/image").json()["error"]
 
