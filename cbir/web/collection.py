@@ -42,14 +42,13 @@ def summarise_the_index(request: Request) -> Response:
     store = index_of(request).store
     with store.database.reading():
         catalogue = store.catalogue
-        state, images = catalogue.state(), catalogue.totals().pictures
-        version, items = catalogue.generation(), catalogue.totals().items
+        state, totals, version = catalogue.state(), catalogue.totals(), catalogue.generation()
     model = find_model(state.settings.model)
     return Json(
         {
             "version": version,
-            "images": images,
-            "items": items,
+            "images": totals.pictures,
+            "items": totals.items,
             "bytes": store.size(),
             "takes_words": bool(model and model.takes_words),
             "offline": sorted(root for root in state.scope.roots if not os.path.exists(root)),
