@@ -75,14 +75,19 @@ class Svm:
 
 
 def whitening(products: np.ndarray) -> np.ndarray:
-    """W such that Wᵀ · products · W is the identity, for a symmetric matrix, less its narrowest axes."""
-    variances, axes = np.linalg.eigh(products.astype(np.float64))
+    """An upper triangular W such that Wᵀ · products · W is the identity, but for the narrowest axes."""
+    from scipy.linalg import lapack
+
+    matrix = products.astype(np.float64)
+    variances = np.linalg.eigvalsh(matrix)
     floor = _SMALLEST_VARIANCE * max(np.median(variances), 1e-3 * variances[-1] / len(variances)) + 1e-12
-    return (axes / np.sqrt(variances.clip(0) + floor)).astype(f32)
+    matrix[np.diag_indices_from(matrix)] += floor - min(variances[0], 0)  # rounding can leave a variance below 0
+    return lapack.dtrtri(np.linalg.cholesky(matrix).T)[0].astype(f32)
 
 
 def fit_svm(kernel: Kernel, basis: np.ndarray, values: np.ndarray, labels: np.ndarray, cost: float) -> Svm:
-    """Fit rows of kernel values, measuring the margin in `basis`. Labels count from 0, and weigh the same."""
+    """Fit rows of kernel values, measuring the margin in a `whitening`. Labels count from 0, and weigh the same."""
+    from scipy.linalg import blas
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
@@ -91,7 +96,8 @@ def fit_svm(kernel: Kernel, basis: np.ndarray, values: np.ndarray, labels: np.nd
     # In blocks, straight into liblinear's type: whole copies of so large a matrix cost more than the product.
     design = np.empty((len(values), basis.shape[1]))
     for start in range(0, len(values), _ROWS_A_BLOCK):
-        design[start : start + _ROWS_A_BLOCK] = (values[start : start + _ROWS_A_BLOCK] - centre) @ basis
+        rows = slice(start, start + _ROWS_A_BLOCK)
+        design[rows] = blas.strmm(1, basis, (values[rows] - centre).T, trans_a=True, overwrite_b=True).T
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
         linear.fit(design, labels)
     weights = basis @ linear.coef_.T
