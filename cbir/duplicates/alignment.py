@@ -47,12 +47,7 @@ class Overlay:
 
     @functools.cached_property
     def shared(self) -> np.ndarray:
-        """255 where both frames lie, and 0 elsewhere."""
-        if transforms.nearest_frame_map(self.transform, 1e-9) is not None:
-            return np.full(self.size[::-1], 255, np.uint8)
-        inside = footprint(np.linalg.inv(self.transform), self.size)
-        kernel = np.ones((2 * _EDGE_PIXELS + 1,) * 2, np.uint8)
-        return cv2.erode(inside, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+        return shared_area(self.transform, self.size)
 
     def _on_grid(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return resized(first, self.size), warped(second, self.transform, self.size)
@@ -84,6 +79,14 @@ def footprint(transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     mask = np.zeros(size[::-1], np.uint8)
     corners = transforms.apply(transform, transforms.CORNERS) * size - 0.5
     return cv2.fillConvexPoly(mask, np.rint(corners * 16).astype(np.int32), 255, shift=4)
+
+
+def shared_area(transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """On a grid of this size over the first frame: 255 where the second lies too, and 0 elsewhere."""
+    if transforms.nearest_frame_map(transform, 1e-9) is not None:
+        return np.full(size[::-1], 255, np.uint8)
+    kernel = np.ones((2 * _EDGE_PIXELS + 1,) * 2, np.uint8)
+    return cv2.erode(footprint(np.linalg.inv(transform), size), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0)
 
 
 def refine(overlay: Overlay) -> np.ndarray | None:

@@ -125,7 +125,7 @@ def _align(first: Frame, second: Frame, rough: np.ndarray) -> tuple[Overlay, Dif
     if transform is None:
         return exact
     overlay = Overlay(first, second, transform, _FIRST_LOOK_PIXELS)
-    if exact and transforms.nearest_frame_map(transform, _TRACKING_NOISE / max(overlay.size)) is not None:
+    if exact and _is_frame_on_frame(overlay):
         return exact
     return overlay, find_difference(overlay)
 
@@ -134,9 +134,15 @@ def _look_closely(first: Frame, second: Frame, transform: np.ndarray) -> tuple[O
     """The first look can miss a changed digit in a large picture."""
     overlay = Overlay(first, second, transform, _CLOSE_LOOK_PIXELS)
     if (difference := find_difference(overlay)) and (better := refine(overlay)) is not None:
-        overlay = replace(overlay, transform=better)
-        difference = find_difference(overlay)
+        moved = replace(overlay, transform=better)
+        if not (_is_frame_on_frame(moved) and _is_frame_on_frame(overlay)):
+            return moved, find_difference(moved)
     return overlay, difference
+
+
+def _is_frame_on_frame(overlay: Overlay) -> bool:
+    """As nearly as tracking can tell. A warp by its error would only blur a difference away."""
+    return transforms.nearest_frame_map(overlay.transform, _TRACKING_NOISE / max(overlay.size)) is not None
 
 
 def _has_unseen_pixels(overlay: Overlay) -> bool:

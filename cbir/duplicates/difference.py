@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from cbir.duplicates.alignment import Overlay, resized, structure
+from cbir.duplicates.small_print import changed_print
 from cbir.duplicates.transforms import CORNERS
 
 
@@ -84,7 +85,8 @@ def find_difference(overlay: Overlay) -> Difference:
         if _COLOURS in scales:
             shift = max(shift, _saturation_shift(change, first, shared))
         is_recoloured |= shift > _TONE_LIMIT + _LEVELS_A_STEP * step
-    return Difference(mask | _texture_change(overlay, brightness_step), is_recoloured)
+    difference = Difference(mask | _texture_change(overlay, brightness_step), is_recoloured)
+    return difference or Difference(changed_print(overlay), is_recoloured=False)
 
 
 def resemblance(overlay: Overlay) -> float:

@@ -11,6 +11,8 @@ from cbir.duplicates.frames import BLOCK, Frame
 
 _PATCH = 512
 _DCT = cv2.dct(np.eye(BLOCK, dtype=np.float32), flags=cv2.DCT_ROWS).T
+FLAT_DCT = np.kron(_DCT, _DCT)
+"""The same for a block whose pixels are in one row."""
 
 
 def patches(
@@ -30,10 +32,14 @@ def patches(
     return own, warped(other.luma, transform @ into_frame, (width, height), interpolation)
 
 
-def block_dct(patch: np.ndarray) -> np.ndarray:
+def blocks(patch: np.ndarray) -> np.ndarray:
+    """Its whole JPEG blocks: down × across × 8 × 8."""
     down, across = patch.shape[0] // BLOCK, patch.shape[1] // BLOCK
-    blocks = patch[: down * BLOCK, : across * BLOCK].reshape(down, BLOCK, across, BLOCK).swapaxes(1, 2)
-    return _DCT @ blocks.astype(np.float32) @ _DCT.T
+    return patch[: down * BLOCK, : across * BLOCK].reshape(down, BLOCK, across, BLOCK).swapaxes(1, 2)
+
+
+def block_dct(patch: np.ndarray) -> np.ndarray:
+    return _DCT @ blocks(patch).astype(np.float32) @ _DCT.T
 
 
 def root_mean_square(values: np.ndarray) -> float:

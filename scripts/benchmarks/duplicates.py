@@ -1,6 +1,6 @@
 """Recall, wrong pairs and cost of `cbir duplicates`, on copies planted among the shared pictures.
 
-python -m scripts.benchmarks.duplicates [planted] [leaks] [scale] [--pictures N] [--max-features N] [--keep FOLDER]
+python -m scripts.benchmarks.duplicates [planted] [leaks] [digits] [scale] [--max-features N] [--keep FOLDER]
 
 The planted copies also go through imagededup's perceptual hash, if `--peer` names a Python that has it.
 """
@@ -17,9 +17,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import cbir
+from cbir.duplicates.comparison import Candidate, compare
 from cbir.duplicates.results import CONFIRMED
 from cbir.report.duplicates import duplicate_rows
 from cbir.workers.batch import BatchReader
@@ -27,7 +28,7 @@ from cbir.workers.threads import one_thread
 from scripts.common import DATA, cpu_seconds, pictures, print_markdown, unit_b
 from tests.support.datasets import groups, read_cached
 from tests.support.edits import COPIES, EDITS, save_changed
-from tests.support.scenes import spreadsheet
+from tests.support.scenes import spreadsheet, text_page
 
 SETS = ("ukbench", "holidays", "scenes8", "pascal01", "objects", "phone", "kinds")
 KINDS = [*COPIES, *EDITS]
@@ -169,6 +170,30 @@ def leaks(arguments, folder):
     )
 
 
+def digits(_, folder):
+    """Pages and spreadsheets, each against a reduced JPEG of itself and one in which a single digit differs."""
+    random, rows = np.random.default_rng(7), []
+    resamplers = [Image.Resampling[name] for name in ("BOX", "BILINEAR", "HAMMING", "BICUBIC", "LANCZOS")]
+    for size in (6, 8, 10, 12):
+        confirmed = np.zeros(2, int)
+        for number in range(60):
+            page = text_page(number % 8).convert("RGB") if number % 2 else spreadsheet(number)
+            zoom, quality = random.choice([1, 0.85, 0.7, 0.5]), int(random.integers(50, 96))
+            resampler, versions = resamplers[random.integers(len(resamplers))], [page, page.copy()]
+            for version, digit in zip(versions, random.choice(10, 2, replace=False), strict=True):
+                font = ImageFont.load_default(size / zoom)
+                ImageDraw.Draw(version).text(
+                    (600 + number, 18), f"1{digit}7.20", "black" if number % 2 else "white", font
+                )
+            page.save(original := folder / "original.png", compress_level=1)
+            for side, version in enumerate(versions):
+                ImageOps.scale(version, zoom, resampler).save(other := folder / "other.jpg", quality=quality)
+                comparison = compare(Candidate(str(original), str(other), np.eye(3)))
+                confirmed[side] += comparison is not None and comparison.difference is None
+        rows.append((f"{size} px", *(f"{count} of 60" for count in confirmed)))
+    print_markdown(("Type size in the copy", "True copies confirmed", "Changed ones confirmed"), rows)
+
+
 def mosaic(seed, photos):
     """A picture with the features of real ones, and a copy of none: twelve warped pieces of different photos."""
     random, pieces = np.random.default_rng(seed), []
@@ -214,7 +239,7 @@ def scale(arguments, folder):
 
 
 def main():
-    parts = {"planted": planted_copies, "leaks": leaks, "scale": scale}
+    parts = {"planted": planted_copies, "leaks": leaks, "digits": digits, "scale": scale}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--pictures", type=int, default=10_000, help="about how many to use, with the copies")

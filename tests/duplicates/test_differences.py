@@ -79,6 +79,25 @@ def test_one_small_character_tells_two_screens_apart(collection, before, after, 
     assert collection.groups() == []
 
 
+@pytest.mark.parametrize(
+    ("zoom", "quality", "resampler"), [(1, 50, LANCZOS), (0.5, 60, BICUBIC), (0.6, 85, Image.Resampling.HAMMING)]
+)
+@pytest.mark.parametrize("turn", [0, 90])
+def test_a_digit_that_differs_by_less_than_the_jpegs_noise_is_still_an_edit(collection, zoom, quality, resampler, turn):
+    page = text_page(2).convert("RGB").crop((0, 600, 900, 1200))
+    forms = {digit: written(page, f"No. 1{digit}4", (501, 540), 9 / zoom) for digit in "68"}
+    collection.save("6.png", forms["6"], age=9)
+    for digit, form in forms.items():
+        collection.save(
+            f"{digit}.jpg", ImageOps.scale(form, zoom, resampler).rotate(turn, expand=True), quality=quality
+        )
+    assert collection.groups() == [["6.png", "6.jpg whole"]]
+    (group,) = collection.index().duplicates(similar=True)
+    (box,) = next(copy.differences for copy in group.pictures if copy.relation == "edited")
+    centre = np.multiply((545, 378) if turn else (522, 545), zoom)
+    assert np.mean(box, axis=0) == pytest.approx(centre, abs=25)
+
+
 def test_one_digit_tells_two_large_scans_apart(collection):
     scan = text_page(0).resize((2700, 3600), BICUBIC).convert("RGB")
     for digit in "38":
