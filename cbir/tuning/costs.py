@@ -24,6 +24,7 @@ from cbir.store.folder import Store
 from cbir.store.recipes import save_recipe
 from cbir.store.rows import NewPicture
 from cbir.store.size_model import SizeModel
+from cbir.store.snapshot import LARGE_FEATURES
 from cbir.store.state import State
 from cbir.tuning.labels import shuffled
 from cbir.tuning.pool import Pool
@@ -72,9 +73,8 @@ class Storage:
 class Speed:
     """Times real queries on trial indexes, with few and many features a picture, and interpolates between them.
 
-    They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes, as the time
-    is by then close to linear. Each form and kind of sampling has its own, with the model and without, built when
-    first needed.
+    They have as many pictures as are planned for. Past about 40,000 it extrapolates from two sizes. Each form and
+    kind of sampling has its own, with the model and without, built when first needed.
 
     Where neither time nor memory is limited, they are only reported, and it `is_rough`: the trial index of the
     standard form with the most features then stands for all the others.
@@ -84,7 +84,7 @@ class Speed:
         self._pool, self._storage, self._scratch, self._is_rough = pool, storage, scratch, is_rough
         self._timed = sorted(pool.paths, key=shuffled)[: _ROUGHLY_TIMED if is_rough else _TIMED_PICTURES]
         most = int(_TRIAL_FEATURES / max(pool.mean_features(pool.recipes[0].settings), 256))
-        self._sizes = [storage.records] if storage.records <= most else [most // 2, most]
+        self._sizes = [storage.records] if storage.records <= most else [most // 16, most]
         self._density = functools.cache(pool.mean_features)
         self._trial = functools.cache(self._build_trial)
         self._query_ms = functools.cache(self._time_queries)
@@ -92,7 +92,12 @@ class Speed:
         self._usage = functools.cache(self._measure_usage)
 
     def query_ms(self, settings: Settings, effort: Effort) -> float:
-        return self._interpolated(settings, lambda size, level: self._query_ms(size, level, effort))
+        """A large index is searched in another way, whose time grows with the root of the number of pictures."""
+        levels = self._levels(settings)
+        if self._storage.size(settings)[0] > LARGE_FEATURES:
+            large = [level for level in levels if self._density(level) * self._sizes[-1] > LARGE_FEATURES]
+            levels = large or levels
+        return self._interpolated(settings, levels, lambda size, level: self._query_ms(size, level, effort), power=0.5)
 
     def opening_ms(self, settings: Settings) -> float:
         """What each process spends on building a compact index's inverted file."""
@@ -101,7 +106,7 @@ class Speed:
         if self._is_rough:
             trial = min(self._storage.records, self._sizes[-1])
             return self._opening_ms(trial, settings) * self._storage.records / trial
-        return self._interpolated(settings, self._opening_ms)
+        return self._interpolated(settings, self._levels(settings), self._opening_ms, power=1)
 
     def startup_ms(self, settings: Settings) -> float:
         """From the start of Python to its first answer."""
@@ -138,12 +143,15 @@ class Speed:
         thinner = [cap for cap in _TRIAL_CAPS if cap < (loosest.max_features or math.inf) and not self._is_rough]
         return [*(replace(loosest, max_features=cap) for cap in thinner), loosest]
 
-    def _interpolated(self, settings: Settings, measure: Callable[[int, Settings], float]) -> float:
-        levels, density = self._levels(settings), self._storage.size(settings)[0] / self._storage.records
+    def _interpolated(
+        self, settings: Settings, levels: list[Settings], measure: Callable[[int, Settings], float], power: float
+    ) -> float:
+        """Beyond the trial sizes, the time grows as that power of the number of pictures."""
+        density = self._storage.size(settings)[0] / self._storage.records
         rows = (np.maximum.accumulate([measure(size, level) for level in levels]) for size in self._sizes)
         times = [np.interp(density, list(map(self._density, levels)), row) for row in rows]
-        growth = max(0, times[-1] - times[0]) / max(1, self._sizes[-1] - self._sizes[0])
-        return float(times[-1] + growth * (self._storage.records - self._sizes[-1]))
+        least, most, planned = (size**power for size in (self._sizes[0], self._sizes[-1], self._storage.records))
+        return float(times[-1] + max(0, times[-1] - times[0]) * (planned - most) / (most - least or 1))
 
     def _time_queries(self, size: int, level: Settings, effort: Effort) -> float:
         with contextlib.closing(self._trial(size, level)) as store:  # which frees its segments

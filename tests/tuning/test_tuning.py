@@ -304,6 +304,13 @@ def test_planning_for_growth(index):
     assert any("sample of 24" in note for note in plan.notes)
 
 
+def test_a_querys_time_grows_with_the_root_of_a_large_collection(index, monkeypatch):
+    monkeypatch.setattr(costs, "_TRIAL_FEATURES", 80_000)
+    monkeypatch.setattr(costs.Speed, "_time_queries", lambda _, size, level, effort: 20 + size**0.5 / 40)
+    plan = index.tuner.plan(Budget.of(max_storage="100GB", images=1_000_000), evidence=cbir.Evidence(queries=8))
+    assert plan.choice.query_ms == pytest.approx(45)
+
+
 def test_the_smallest_index_that_keeps_an_accuracy(index, original):
     evidence = cbir.Evidence(original / "groups.csv")
     plan = index.tuner.plan(min_accuracy="100%", evidence=evidence)
