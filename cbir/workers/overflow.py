@@ -27,7 +27,7 @@ class Overflow:
     def __init__(self, subject: Any, reopen: Callable[[], Any], most_workers: int) -> None:
         self._subject, self._reopen, self._most_workers = subject, reopen, most_workers
         self._here, self._starting = threading.Lock(), threading.Lock()
-        self._idle, self._started = IdleWorkers(), list[WorkerProcess]()
+        self._idle, self._started = IdleWorkers(), dict[WorkerProcess, threading.Thread]()
 
     def run(self, job: Callable[[Any], T]) -> T:
         """It has to be a function that pickle can name, or a partial of one."""
@@ -47,15 +47,20 @@ class Overflow:
             self._idle.add(worker)  # which passes over one that has died
 
     def close(self) -> None:
-        self._most_workers = 0
+        """It waits for any worker that is still starting, so as to leave none behind."""
+        with self._starting:
+            self._most_workers = 0
+            for preparation in self._started.values():
+                preparation.join()
         self._idle.close()
 
     def _start_worker(self) -> None:
         with self._starting, contextlib.suppress(CbirError):
-            self._started = [worker for worker in self._started if worker.is_alive()]
+            self._started = {worker: thread for worker, thread in self._started.items() if worker.is_alive()}
             if len(self._started) < self._most_workers:
-                self._started.append(worker := WorkerProcess.spawn())
-                threading.Thread(target=self._prepare, args=[worker], daemon=True).start()
+                worker = WorkerProcess.spawn()
+                self._started[worker] = threading.Thread(target=self._prepare, args=[worker], daemon=True)
+                self._started[worker].start()
 
     def _prepare(self, worker: WorkerProcess) -> None:
         try:

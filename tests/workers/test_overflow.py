@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from cbir.core.errors import PictureError
@@ -33,3 +34,11 @@ def test_jobs_that_overlap_go_to_a_worker_and_one_that_crashes_costs_only_itself
         finally:
             leave.set()
             overflow.close()
+
+
+def test_closing_leaves_no_worker_that_was_still_starting():
+    overflow, before = Overflow(os.getpid(), os.getpid, most_workers=1), set(psutil.Process().children())
+    overflow.run(lambda _: overflow.run(int))
+    (worker,) = set(psutil.Process().children()) - before
+    overflow.close()
+    assert not worker.is_running()
