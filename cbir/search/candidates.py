@@ -13,7 +13,7 @@ from cbir.core.records import EMBEDDING
 from cbir.describe.query import Query, QueryFeatures
 from cbir.describe.recipe import Recipe
 from cbir.search.embeddings import model_factors
-from cbir.search.fusion import chance_votes, fuse, global_similarity, votes_over_chance
+from cbir.search.fusion import fuse, global_similarity, votes_over_chance
 from cbir.search.lookup import budgeted_search
 from cbir.search.nearest import nearest_slots
 from cbir.search.scores import best_slots
@@ -87,7 +87,7 @@ def few_candidates(query: Query, snapshot: Snapshot, recipe: Recipe, top: int) -
     candidates = Candidates(
         slots,
         snapshot.live[slots],
-        votes.at(slots) / chance_votes(votes.matches, snapshot) + 1,
+        votes_over_chance(votes.matches, snapshot, votes.at(slots)),
         similarity,
         _factors(query, similarity, snapshot, recipe, slots),
         mirrored.at(slots) if mirrored else None,

@@ -34,12 +34,12 @@ def fuse(votes: np.ndarray, similarity: np.ndarray) -> np.ndarray:
     return (votes * similarity).astype(np.float64)
 
 
-def votes_over_chance(matches: Matches, snapshot: Snapshot) -> np.ndarray:
-    """Each slot's votes as a multiple of chance, from 1 up."""
-    return matches.votes / chance_votes(matches, snapshot) + 1
+def votes_over_chance(matches: Matches, snapshot: Snapshot, votes: np.ndarray | None = None) -> np.ndarray:
+    """Each slot's votes, or just these, as a multiple of chance, from 1 up."""
+    return (matches.votes if votes is None else votes) / _chance_votes(matches, snapshot) + 1
 
 
-def chance_votes(matches: Matches, snapshot: Snapshot) -> float:
+def _chance_votes(matches: Matches, snapshot: Snapshot) -> float:
     """What a wrong picture gets. The matches may be of only those slots that have a hit."""
     features = min(max(snapshot.mean_features, FEWEST_FEATURES), USUAL_FEATURES) * max(matches.query_features, 1)
     stray = min(_STRAY_WEIGHT, _median(matches.weight, len(matches.weight)) or 1.0) / math.sqrt(features)

@@ -14,15 +14,14 @@ from cbir.store.filtering import passing_heads, read_dates
 from cbir.store.folder import Store
 from cbir.store.keys import below
 from cbir.store.rows import Entry, read_path
-from cbir.store.schema import folders, pictures, places
+from cbir.store.schema import folders, head_pictures, pictures, places
 
 Order = Literal["added", "latest", "name", "oldest", "newest"]
 
-_HEADS = pictures.alias("heads")
 _PICTURES = (
     select(pictures.c.id)
     .outerjoin(places, places.c.picture_id == pictures.c.id)
-    .outerjoin(_HEADS, _HEADS.c.id == places.c.head_id)
+    .outerjoin(head_pictures, head_pictures.c.id == places.c.head_id)
     .where(places.c.whole_id.is_(None))
 )
 
@@ -83,7 +82,7 @@ def folder_tree(store: Store, opened: str | None) -> list[Folder]:
 
 def _of_head(column: str) -> ColumnElement[Any]:
     """A page or a frame has the name and the date of its file."""
-    return func.coalesce(_HEADS.c[column], pictures.c[column])
+    return func.coalesce(head_pictures.c[column], pictures.c[column])
 
 
 def _ordered(chosen: Select[Any], order: Order, name: ColumnElement[str]) -> Select[Any]:

@@ -16,7 +16,18 @@ from cbir.store.edits import Edits, apply_edits, drop_segments, last_id
 from cbir.store.known_files import IS_FILE
 from cbir.store.record_tables import record_table
 from cbir.store.rows import LARGEST_ID, Entry, NewPicture, Part, SegmentRow, checked
-from cbir.store.schema import SIZE_INDEX, CorruptDataError, assets, folders, items, masked, pictures, places, segments
+from cbir.store.schema import (
+    SIZE_INDEX,
+    CorruptDataError,
+    assets,
+    folders,
+    head_pictures,
+    items,
+    masked,
+    pictures,
+    places,
+    segments,
+)
 from cbir.store.state import Encoding, State, Totals, read_part, read_state, write_parts
 from cbir.store.statements import among, in_parts, integers, put_rows
 
@@ -30,22 +41,21 @@ _HEADS_A_READ = 64
 _FINGERPRINT_PRIME = 1_000_003
 
 # Outer joins, so that a picture whose folder is lost is reported as damage and does not just vanish.
-_HEADS = pictures.alias("heads")
 _ENTRIES = (
     select(
         pictures.c.id,
         folders.c.path,
-        *_HEADS.c["name", "bytes", "modified", "changed", "digest"],
+        *head_pictures.c["name", "bytes", "modified", "changed", "digest"],
         *pictures.c["width", "height"],
-        _HEADS.c.taken,
+        head_pictures.c.taken,
         *places.c["page", "milliseconds"],
         *items.c["checksum", "metadata"],
     )
     .select_from(
         pictures.outerjoin(places, places.c.picture_id == pictures.c.id)
-        .outerjoin(_HEADS, _HEADS.c.id == func.coalesce(places.c.head_id, pictures.c.id))
-        .outerjoin(folders, folders.c.id == _HEADS.c.folder_id)
-        .outerjoin(items, items.c.picture_id == _HEADS.c.id)
+        .outerjoin(head_pictures, head_pictures.c.id == func.coalesce(places.c.head_id, pictures.c.id))
+        .outerjoin(folders, folders.c.id == head_pictures.c.folder_id)
+        .outerjoin(items, items.c.picture_id == head_pictures.c.id)
     )
     .where(places.c.whole_id.is_(None))
 )

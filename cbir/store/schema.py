@@ -145,3 +145,6 @@ masked = Table("masked", metadata, Column("picture_id", Integer, primary_key=Tru
 
 NEW_TABLES = (folders, blocks, places, items, facts)
 """Those that a catalogue of an older format lacks."""
+
+head_pictures = pictures.alias("heads")
+"""For joining a page, a frame or a tile to its file's first picture."""

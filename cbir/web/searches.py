@@ -9,7 +9,6 @@ from fastapi import APIRouter, File, HTTPException, Query, Request, Response, Up
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from cbir.api.index import Index
 from cbir.core.errors import PictureError
 from cbir.media.sources import Source
 from cbir.media.thumbnails import data_url, thumbnail
@@ -36,7 +35,7 @@ router = APIRouter(prefix="/api", responses={"4XX": {"model": schemas.Error}})
 async def search_with_an_upload(request: Request, image: Upload, options: Options) -> Response:
     """The JSON of `cbir query --json`. Its options may also be fields of the form."""
     options = await _with_form_fields(request, options)
-    return await _with_upload(request, image, lambda index, data: _search(request, data, image.filename, options))
+    return await _with_upload(request, image, lambda data: _search(request, data, image.filename, options))
 
 
 @router.get("/pictures/{id}/query", tags=["Search"], response_model=schemas.Answer)
@@ -65,7 +64,7 @@ async def search_by_words(request: Request, options: Annotated[schemas.TextOptio
 async def preview_an_upload(request: Request, image: Upload) -> Response:
     """The picture as a search sees it, for formats that a browser cannot show."""
 
-    def preview(index: Index, data: bytes) -> dict[str, Any]:
+    def preview(data: bytes) -> dict[str, Any]:
         small = thumbnail(data, PREVIEW_SIZE)
         return {"width": small.size[0], "height": small.size[1], "image": data_url(small.jpeg, "jpeg")}
 
@@ -75,7 +74,7 @@ async def preview_an_upload(request: Request, image: Upload) -> Response:
 @router.post("/features", tags=["Inspect"], response_model=schemas.Features)
 async def features_of_an_upload(request: Request, image: Upload) -> Response:
     """The saliency map, and what each threshold keeps of the picture and of the index."""
-    return await _with_upload(request, image, threshold_preview)
+    return await _with_upload(request, image, lambda data: threshold_preview(index_of(request), data))
 
 
 @router.get("/pictures/{id}/features", tags=["Inspect"], response_model=schemas.Features)
@@ -106,10 +105,10 @@ def _search(
     return request.app.state.overflow.run(partial(answer, source, name, options.arguments() | {"box": options.edges()}))
 
 
-async def _with_upload(request: Request, image: UploadFile, job: Callable[[Index, bytes], Any]) -> Response:
+async def _with_upload(request: Request, image: UploadFile, job: Callable[[bytes], Any]) -> Response:
     if len((await request.form()).getlist("image")) > 1:
         raise HTTPException(422, "the form has several images: send one in each request")
     try:
-        return await on_a_worker(request, lambda: Json(job(index_of(request), image.file.read())))
+        return await on_a_worker(request, lambda: Json(job(image.file.read())))
     except PictureError as error:
         raise HTTPException(415, f"cannot read {image.filename or 'the upload'}: {error.reason}") from None

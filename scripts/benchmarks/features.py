@@ -1,4 +1,4 @@
-"""Measure the extractors, measures and samplers, and print the tables of docs/features.md.
+"""Measure the extractors, measures and samplers, and print the tables of docs/benchmarks-tools.md.
 
 python -m scripts.benchmarks.features targets    # about a minute
 python -m scripts.benchmarks.features table      # about 16 minutes

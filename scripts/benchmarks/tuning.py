@@ -1,4 +1,4 @@
-"""How well tuning keeps its word, on the UKBench subset. It also draws the plot of docs/tuning.md."""
+"""How well tuning keeps its word, on the UKBench subset. It also draws the plot of docs/benchmarks-tools.md."""
 
 import argparse
 import tempfile

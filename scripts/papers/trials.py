@@ -1,4 +1,4 @@
-"""Many ways to sample patches, tried on one pass over the pictures. `paper_contextual.py` sets the experiments."""
+"""Many ways to sample patches, tried on one pass over the pictures. `contextual.py` sets the experiments."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
