@@ -1,5 +1,6 @@
 """An index of every released format opens whole."""
 
+import io
 import json
 import shutil
 import signal
@@ -9,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import cbir
 from cbir.store.schema import REVISION
@@ -17,6 +19,7 @@ from tests.support.lessons import striped
 
 FORMATS = CHECKOUT / "tests/formats"
 KINDS = sorted(path for path in FORMATS.glob("[a-z]*/[0-9]*") if path.is_dir())
+WITH_PARTS = sorted(path for path in FORMATS.glob("parts/*/[0-9]*") if path.is_dir())
 
 
 def revision(folder):
@@ -76,6 +79,36 @@ def test_on_read_only_media_it_answers_as_it_is(released, tmp_path, monkeypatch)
     with pytest.raises(cbir.CbirError, match="cannot write"):
         index.add(*paint(tmp_path / "photos", [30]))
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("released", WITH_PARTS, ids=lambda path: f"{path.parent.name} {path.name}")
+def test_pages_frames_tiles_items_and_embeddings_are_all_kept(released, tmp_path):
+    """Its neural model is not here, so the local features answer."""
+    index = cbir.Index.open(shutil.copytree(released, tmp_path / "index"))
+    assert (revision(index.folder), index.check()) == (REVISION, 0)
+    found = [index.query(painting(seed), verified_only=True)[0] for seed in range(7)]
+    assert [(best.key or best.relative_path, best.page) for best in found] == [
+        ("0.jpg", None),
+        ("pages.tif", 1),
+        ("pages.tif", 2),
+        ("film.mp4", None),
+        ("film.mp4", None),
+        ("large.jpg", None),
+        ("shelf/6", None),
+    ]
+    assert found[3].time < 1.5 <= found[4].time
+    assert names(index.query(painting(1), after=2020, before=2021)) == ["0.jpg"]
+    (item,) = index.query(painting(1), where={"année": 1816})
+    assert item.metadata == {"shop": "York", "année": 1816}
+    assert Image.open(io.BytesIO(index.store.catalogue.thumbnail(item.id))).size == (320, 240)
+    expected, (ids, vectors) = json.loads(released.with_suffix(".json").read_text()), index.embeddings()
+    assert (ids.tolist(), vectors @ vectors[0]) == (expected["ids"], pytest.approx(expected["cosines"], abs=1e-3))
+
+
+def test_the_present_format_has_its_indexes():
+    assert {path.parent for path in FORMATS.rglob(REVISION)} == {
+        path.parent.parent for path in FORMATS.rglob("catalogue.sqlite")
+    }
 
 
 def test_it_is_not_migrated_under_another_writer(tmp_path):
