@@ -1,7 +1,7 @@
 """Measure the extractors, measures and samplers, and print the tables of docs/benchmarks-tools.md.
 
-python -m scripts.benchmarks.features targets    # about a minute
-python -m scripts.benchmarks.features table      # about 16 minutes
+python -m scripts.benchmarks.features targets    # about two minutes
+python -m scripts.benchmarks.features table      # about 25 minutes
 """
 
 import argparse
