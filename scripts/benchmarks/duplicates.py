@@ -34,7 +34,8 @@ SETS = ("ukbench", "holidays", "scenes8", "pascal01", "objects", "phone", "kinds
 KINDS = [*COPIES, *EDITS]
 
 _PEER = """
-import json, sys, time
+import json, sys, time, types
+sys.modules["imagededup.methods.cnn"] = types.SimpleNamespace(CNN=None)  # importing it downloads weights
 from imagededup.methods import PHash
 hasher, started = PHash(verbose=False), time.process_time()
 hashes = {path: hasher.encode_image(path) for path in json.load(sys.stdin)}
