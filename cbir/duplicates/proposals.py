@@ -80,7 +80,9 @@ def _fits(record: Record, path: str, view: View, eligible: Eligible) -> dict[int
     features, mirrored = _features(record, path, view.recipe)
     flipped = _search(mirrored, record.size, view, eligible, _MIRRORED_SHORTLIST) if mirrored else {}
     straight = _search(features, record.size, view, eligible, _SHORTLIST)
-    return {slot: fit.mirrored() for slot, fit in flipped.items()} | straight
+    # A symmetric thing, such as a face or a chair, fits both ways round. The better fit comes last, and so is kept.
+    fits = [*((slot, fit.mirrored()) for slot, fit in flipped.items()), *straight.items()]
+    return dict(sorted(fits, key=lambda found: found[1].support))
 
 
 def _features(record: Record, path: str, recipe: Recipe) -> tuple[QueryFeatures, QueryFeatures | None]:

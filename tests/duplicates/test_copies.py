@@ -194,3 +194,10 @@ def test_planted_copies_are_found_among_other_views_of_the_same_objects(tmp_path
     found = {frozenset(copy.path for copy in group.pictures) for group in index.duplicates()}
     assert found <= expected
     assert len(found) >= 0.95 * len(expected)
+
+
+def test_a_mirrored_crop_of_a_symmetric_thing_is_found(collection):
+    scene = painting(3, (640, 480))
+    scene.paste(ImageOps.mirror(scene.crop((140, 60, 320, 420))), (320, 60))
+    collection.save("copy.jpg", ImageOps.mirror(collection.save("original.jpg", scene).crop((30, 20, 590, 450))))
+    assert collection.groups() == [["original.jpg", "copy.jpg part"]]
