@@ -44,10 +44,11 @@ class Links:
         return [link for link in links if link.best not in self.confirmed and link.other not in self.confirmed]
 
     def _compare(self, pairs: Iterable[Pair]) -> None:
-        new: dict[frozenset[int], Pair] = {}
+        new: dict[tuple[frozenset[int], bool], Pair] = {}
         for pair in pairs:
-            if (key := frozenset(pair[:2])) not in self._compared:
-                new.setdefault(key, pair)
+            if (ids := frozenset(pair[:2])) not in self._compared:
+                is_mirrored = bool(np.linalg.det(pair[2]) < 0)  # only the pixels can tell which way round is right
+                new.setdefault((ids, is_mirrored), pair)
         online = {key: candidate for key, pair in new.items() if (candidate := self._candidate(pair))}
         found = self._reader.outcomes(compare, list(online.values()), "Comparing")
         outcomes = {key: outcome for (_, outcome), key in zip(found, online, strict=True)}
@@ -56,7 +57,7 @@ class Links:
             if key not in outcomes or isinstance(comparison, PictureError):
                 comparison = Comparison(transform, difference="unconfirmed")
             link = None if comparison is None else judge(self._contents[first], self._contents[second], comparison)
-            self._compared[key] = link
+            self._compared[key[0]] = max(self._compared.get(key[0]), link, key=_closeness)
         self._assign()
 
     def _candidate(self, pair: Pair) -> Candidate | None:
@@ -92,3 +93,7 @@ class Links:
     def _into_best(self, id_: int) -> tuple[int, np.ndarray]:
         link = self.confirmed.get(id_)
         return (link.best, link.transform) if link else (id_, np.eye(3))
+
+
+def _closeness(link: Link | None) -> int:
+    return 0 if link is None else 1 + link.is_confirmed

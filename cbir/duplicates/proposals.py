@@ -56,10 +56,12 @@ class FeatureSearch:
         entries = view.store.catalogue.entries_by_id(ids)
         for id_, record in view.store.catalogue.records_by_id(list(entries), view.state.encoding).items():
             eligible = partial(self._may_pair, id_, view.snapshot.ids)
-            fits = sorted(_fits(record, entries[id_].path, view, eligible).items(), key=lambda found: -found[1].support)
+            fits = sorted(_fits(record, entries[id_].path, view, eligible), key=lambda found: -found[1].support)
+            best = list(dict(fits))[:_MOST_PROPOSED]
             proposals += [
                 (id_, int(view.snapshot.ids[slot]), transforms.from_affine(fit.affine))
-                for slot, fit in fits[:_MOST_PROPOSED]
+                for slot, fit in fits
+                if slot in best
             ]
         return proposals
 
@@ -74,15 +76,14 @@ def spans_folders(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarr
     return np.bitwise_or(first, second) == 0b11
 
 
-def _fits(record: Record, path: str, view: View, eligible: Eligible) -> dict[int, Fit]:
+def _fits(record: Record, path: str, view: View, eligible: Eligible) -> list[tuple[int, Fit]]:
+    """A slot can come twice: a symmetric thing, such as a face or a chair, fits both straight and mirrored."""
     if len(record.features) < _FEWEST_INLIERS:
-        return {}
+        return []
     features, mirrored = _features(record, path, view.recipe)
     flipped = _search(mirrored, record.size, view, eligible, _MIRRORED_SHORTLIST) if mirrored else {}
     straight = _search(features, record.size, view, eligible, _SHORTLIST)
-    # A symmetric thing, such as a face or a chair, fits both ways round. The better fit comes last, and so is kept.
-    fits = [*((slot, fit.mirrored()) for slot, fit in flipped.items()), *straight.items()]
-    return dict(sorted(fits, key=lambda found: found[1].support))
+    return [*straight.items(), *((slot, fit.mirrored()) for slot, fit in flipped.items())]
 
 
 def _features(record: Record, path: str, recipe: Recipe) -> tuple[QueryFeatures, QueryFeatures | None]:
