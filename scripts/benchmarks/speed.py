@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -215,13 +216,13 @@ def routes(index, scratch):
         for path in photos.values():
             id_, form, content = index.query(path)[0].id, as_form(path), path.read_bytes()
             costs = {
-                "`index.query`": cpu_time(index.query, [path] * 3),
+                "`index.query`": least(partial(cpu_time, index.query, [path] * 3)),
                 "`POST /api/query`": requested("POST", "query", *form),
                 "`GET /api/pictures/ID/query`": requested("GET", f"pictures/{id_}/query"),
                 "`GET /api/pictures/ID/image`": requested("GET", f"pictures/{id_}/image"),
                 "`POST /api/preview`": requested("POST", "preview", *form),
                 "`POST /api/features`": requested("POST", "features", *form),
-                "`index.put`": cpu_time(lambda data: index.put("key", data), [content] * 3),
+                "`index.put`": least(partial(cpu_time, partial(index.put, "key"), [content] * 3)),
                 "`PUT /api/items/KEY`": requested("PUT", "items/key", content),
             }
             index.delete("key")
