@@ -1,5 +1,8 @@
 """Category models: `index.categories`."""
 
+# Without it, `list` in an annotation would name the method.
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace

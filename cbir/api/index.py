@@ -1,5 +1,6 @@
 """An index of pictures. Heavy modules load on first use, so that `cbir info` starts quickly."""
 
+# Without it, `inspect.signature` would fail on the types that are imported late.
 from __future__ import annotations
 
 import functools

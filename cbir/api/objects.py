@@ -1,5 +1,8 @@
 """Object models: `index.objects`."""
 
+# Without it, `list` in an annotation would name the method.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any

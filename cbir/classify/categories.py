@@ -41,7 +41,7 @@ class CategoryModel:
         return pack_arrays({"about": np.frombuffer(about, np.uint8), **learnt, **self.svm.to_arrays("svm")})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "CategoryModel":
+    def from_bytes(cls, data: bytes) -> CategoryModel:
         arrays = unpack_arrays(data)
         about = json.loads(arrays["about"].tobytes())
         recipe = CategoryRecipe(**about["recipe"])

@@ -26,7 +26,7 @@ class EmbeddingRanker:
         return {f"embedding.{field}": np.asarray(value) for field, value in vars(self).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "EmbeddingRanker | None":
+    def from_arrays(cls, arrays: Arrays) -> EmbeddingRanker | None:
         if "embedding.model" not in arrays:
             return None
         return cls(str(arrays["embedding.model"]), arrays["embedding.weights"], float(arrays["embedding.cutoff"]))

@@ -90,7 +90,7 @@ class ObjectModel:
         return pack_arrays(numbers | svms | (self.by_embedding.to_arrays() if self.by_embedding else {}))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "ObjectModel":
+    def from_bytes(cls, data: bytes) -> ObjectModel:
         arrays = unpack_arrays(data)
         voter, ranker = Svm.from_arrays(arrays, "voter"), Svm.from_arrays(arrays, "ranker")
         return cls(
@@ -173,7 +173,7 @@ class _Ranking:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, examples: Sequence[Example], vocabulary: Vocabulary) -> "_Ranking":
+    def of(cls, examples: Sequence[Example], vocabulary: Vocabulary) -> _Ranking:
         labels = np.array([example.is_positive for example in examples])
         features, _ = _sample(examples, labels)
         unit = float(np.sqrt(_decoded(features, vocabulary).var(axis=0).sum()))

@@ -1,15 +1,12 @@
 """How many training pictures are enough, and how too many are sampled."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from cbir.classify.validation import FOLDS
 from cbir.core.errors import CbirError
 from cbir.core.types import Skipped
-
-T = TypeVar("T")
 
 
 def require_enough(count: int, what: str, paths: Sequence[str], skipped: Sequence[Skipped]) -> None:
@@ -24,6 +21,6 @@ def require_enough(count: int, what: str, paths: Sequence[str], skipped: Sequenc
     raise CbirError(f"{what} has {has}{cause}: give at least {FOLDS}, and 20 or more for a good model")
 
 
-def at_most(count: int, items: Sequence[T]) -> list[T]:
+def at_most[T](count: int, items: Sequence[T]) -> list[T]:
     """A seeded sample, in the items' order."""
     return [items[i] for i in np.sort(np.random.default_rng(0).permutation(len(items))[:count])]

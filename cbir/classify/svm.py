@@ -26,7 +26,7 @@ class Kernel:
     gamma: float
 
     @classmethod
-    def around(cls, landmarks: np.ndarray, points: np.ndarray, sharpness: float) -> "Kernel":
+    def around(cls, landmarks: np.ndarray, points: np.ndarray, sharpness: float) -> Kernel:
         """γ is `sharpness` over the points' total variance. Landmarks are rounded as they will be stored."""
         variance = float(points.var(axis=0).sum())
         return cls(landmarks.astype(np.float16).astype(f32), sharpness / variance if variance else 1.0)
@@ -69,7 +69,7 @@ class Svm:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, name: str) -> "Svm":
+    def from_arrays(cls, arrays: Arrays, name: str) -> Svm:
         kernel = Kernel(arrays[f"{name}.landmarks"].astype(f32), float(arrays[f"{name}.gamma"]))
         return cls(kernel, arrays[f"{name}.weights"], arrays[f"{name}.bias"])
 

@@ -17,7 +17,7 @@ class Confusion:
     accuracy: float
 
     @classmethod
-    def of(cls, labels: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> "Confusion":
+    def of(cls, labels: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> Confusion:
         size = len(labels)
         counts = np.bincount(truth.astype(int) * size + predicted, minlength=size**2).reshape(size, size)
         return cls(list(labels), counts.tolist(), float(np.trace(counts) / counts.sum()))

@@ -1,7 +1,5 @@
 """The files that `cbir query` writes besides what it prints."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

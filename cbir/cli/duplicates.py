@@ -1,7 +1,5 @@
 """`cbir duplicates`."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Iterator

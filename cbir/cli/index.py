@@ -1,7 +1,5 @@
 """`cbir index` and `cbir remove`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 

@@ -62,7 +62,7 @@ def overridden(settings: Settings, **options: Any) -> Settings:
     return replace(settings, **given(**options))
 
 
-def trusting(index: "cbir.Index", saliency: str | None) -> "cbir.Index":
+def trusting(index: cbir.Index, saliency: str | None) -> cbir.Index:
     """The index, with the user's own measure allowed to run. That has to be the one that it was made with."""
     if saliency is None:
         return index

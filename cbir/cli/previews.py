@@ -1,7 +1,5 @@
 """Seeing the results of a command: thumbnails in the terminal, and the options for them and for a page."""
 
-from __future__ import annotations
-
 import functools
 import io
 import logging

@@ -1,7 +1,5 @@
 """`cbir query`."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What `cbir object` and `cbir category` print alike."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 

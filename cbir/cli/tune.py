@@ -1,7 +1,5 @@
 """`cbir sweep` and `cbir tune`."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

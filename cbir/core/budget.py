@@ -38,7 +38,7 @@ class Budget:
             require_count("images", self.images, 1, 1_000_000_000)
 
     @classmethod
-    def of(cls, device: str | None = None, **limits: Any) -> "Budget":
+    def of(cls, device: str | None = None, **limits: Any) -> Budget:
         """A device's preset, if one is named, with these limits in place of its own."""
         given = (device_preset(device) if device else {}) | {k: v for k, v in limits.items() if v is not None}
         if unknown := given.keys() - {field.name for field in fields(cls)}:
@@ -52,7 +52,7 @@ class Budget:
         named = {field: getattr(self, field) for field in ("max_storage", "max_memory", "max_query_ms")}
         return {field: limit for field, limit in named.items() if limit is not None}
 
-    def planned_for(self, pictures: int) -> "Budget":
+    def planned_for(self, pictures: int) -> Budget:
         return replace(self, images=max(self.images or 0, pictures))
 
     def outgrown_by(self, pictures: int, size: int) -> str | None:

@@ -29,7 +29,7 @@ def parse_date(field: str, value: object) -> int:
             return clock_seconds(datetime(*(int(part or 1) for part in match.groups())))  # type: ignore[arg-type]
         if isinstance(value, str | date):
             return clock_seconds(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise UsageError(
         f"{option(field)} is {text[:40]!r}: give a date with the year first, such as 2021, 2021-06 or 2021-06-30"

@@ -2,9 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 Progress = Callable[[str, int, int], None]
 """Called with the stage's name, the steps done and the steps in all."""
@@ -14,7 +11,7 @@ def silent(stage: str, done: int, total: int) -> None:
     """The listener for callers that want no progress."""
 
 
-def tracked(items: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
+def tracked[T](items: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
     """Yield the items, reporting each one once the caller has dealt with it."""
     progress(stage, 0, total)
     for done, item in enumerate(items, start=1):

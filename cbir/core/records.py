@@ -24,7 +24,7 @@ class Record:
     """Each feature's position in the sampling order, which has gaps where the threshold dropped some."""
     descriptors: GlobalDescriptors
 
-    def subset(self, kept: np.ndarray | slice) -> "Record":
+    def subset(self, kept: np.ndarray | slice) -> Record:
         # As plain bytes, rows are copied ten times faster than field by field.
         rows = self.features.view(f"V{FEATURE.itemsize}")[kept]
         return Record(self.size, rows.view(FEATURE), self.ranks[kept], self.descriptors)

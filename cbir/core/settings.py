@@ -91,38 +91,38 @@ class Settings:
     def has_model(self) -> bool:
         return self.model != NO_MODEL
 
-    def with_model_of(self, other: "Settings") -> "Settings":
+    def with_model_of(self, other: Settings) -> Settings:
         return replace(self, model=other.model, patches=other.patches, model_bits=other.model_bits)
 
-    def without_model(self) -> "Settings":
+    def without_model(self) -> Settings:
         return self.with_model_of(Settings(model=NO_MODEL))
 
-    def for_tiles(self) -> "Settings":
+    def for_tiles(self) -> Settings:
         """A tile keeps twice as many features, or the text around a small emblem would leave it too few."""
         return replace(self, max_features=2 * self.max_features)
 
-    def embeds_as(self, other: "Settings") -> bool:
+    def embeds_as(self, other: Settings) -> bool:
         """Whether both give a picture the same embedding, before the compact form rounds it."""
         return self.model == other.model and (self.patches == other.patches or not self.has_model)
 
-    def for_index(self, stored: "Settings") -> "Settings":
+    def for_index(self, stored: Settings) -> Settings:
         """An index keeps its sampler, its model and what it reads, unless another is named."""
         kept = replace(self, **{field: getattr(self, field) or getattr(stored, field) for field in MEDIA_FIELDS})
         kept = kept.with_model_of(stored) if isinstance(self.model, _Default) else kept
         return replace(kept, sampling=stored.sampling) if isinstance(self.sampling, _Default) else kept
 
-    def for_rebuild(self, stored: "Settings") -> "Settings":
+    def for_rebuild(self, stored: Settings) -> Settings:
         """As `for_index`, but a sampler that may not suit the new features or measure gives way to the default."""
         wanted = self.for_index(replace(stored, sampling=self.sampling) if stored.sampling == "sequential" else stored)
         if wanted.sampling == stored.sampling == "learnt":
             return replace(wanted, sampling=_Default())
         return wanted
 
-    def differences(self, other: "Settings") -> list[str]:
+    def differences(self, other: Settings) -> list[str]:
         """The names of the fields whose values differ."""
         return [f.name for f in fields(self) if getattr(self, f.name) != getattr(other, f.name)]
 
-    def keeps_subset_of(self, other: "Settings") -> bool:
+    def keeps_subset_of(self, other: Settings) -> bool:
         """Whether features stored under `other` can be pruned to these settings without the pictures."""
         if set(self.with_model_of(other).differences(other)) - {"threshold", "max_features", "min_features", "compact"}:
             return False

@@ -30,7 +30,7 @@ class QueryFeatures:
     geometry: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "QueryFeatures":
+    def of(cls, features: np.ndarray) -> QueryFeatures:
         """Stored features as a query, with the one word that each has."""
         return cls(
             features["word"][:, None].astype(np.int64), features["signature"][:, None], features["geometry"].copy()
@@ -39,7 +39,7 @@ class QueryFeatures:
     def __len__(self) -> int:
         return len(self.geometry)
 
-    def subset(self, kept: np.ndarray | slice) -> "QueryFeatures":
+    def subset(self, kept: np.ndarray | slice) -> QueryFeatures:
         return QueryFeatures(self.words[kept], self.signatures[kept], self.geometry[kept])
 
 
@@ -56,7 +56,7 @@ class Query:
     is_last: bool = True
     """Whether no fuller pass could follow."""
 
-    def subset(self, kept: np.ndarray) -> "Query":
+    def subset(self, kept: np.ndarray) -> Query:
         """The query with only these of its features."""
         rows = np.arange(len(self.features))[kept]
         mirrored = None if self.mirrored is None else self.mirrored.subset(rows[rows < len(self.mirrored)])

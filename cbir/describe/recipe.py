@@ -33,7 +33,7 @@ class Recipe:
     def extractor(self) -> Extractor:
         return get_extractor(self.settings.features)
 
-    def without_model(self) -> "Recipe":
+    def without_model(self) -> Recipe:
         return replace(self, settings=self.settings.without_model())
 
     def query_settings(self, features: int) -> Settings:

@@ -95,7 +95,7 @@ class Vocabulary:
         return pack_arrays({f.name: getattr(self, f.name) for f in fields(self)})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Vocabulary":
+    def from_bytes(cls, data: bytes) -> Vocabulary:
         return cls(**unpack_arrays(data))
 
 

@@ -57,7 +57,7 @@ class Comparison:
     """Where they differ, as corners in fractions of the first."""
     detail: Verdict | None = None
 
-    def reversed(self) -> "Comparison":
+    def reversed(self) -> Comparison:
         return replace(
             self,
             transform=np.linalg.inv(self.transform),

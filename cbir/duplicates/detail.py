@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     is_decisive: bool = True
     """If not, their detail counts as equal, and this only breaks a tie between their metadata and their dates."""
 
-    def reversed(self) -> "Verdict":
+    def reversed(self) -> Verdict:
         return self._replace(first_is_better=not self.first_is_better)
 
 

@@ -57,7 +57,7 @@ class Frame:
         return self.luma.shape[1], self.luma.shape[0]
 
 
-def load_frames(path: str, pixels: int) -> Generator[Frame, None, None]:
+def load_frames(path: str, pixels: int) -> Generator[Frame]:
     """Each with all of its pixels, or with at least so many."""
     with open_frames(path) as images:
         for image in images:

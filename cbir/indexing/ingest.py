@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 from cbir.core.errors import NonImageError, PictureError, PictureUnavailableError
 from cbir.core.settings import Settings
@@ -15,8 +14,6 @@ from cbir.store.folder import Store
 from cbir.store.recipes import load_recipe, save_recipe
 from cbir.store.rows import Entry, NewPicture, Skip
 from cbir.workers.batch import BatchReader
-
-T = TypeVar("T")
 
 
 def read_files(store: Store, files: Mapping[str, Stat], reader: BatchReader) -> Iterator[NewPicture | Skip]:
@@ -45,7 +42,7 @@ def learn_dates(store: Store, entries: Sequence[Entry], reader: BatchReader) -> 
     store.catalogue.commit(Edits(dated=dated))
 
 
-def with_its_model(job: Callable[[str], T], settings: Settings, reader: BatchReader) -> Callable[[str], T]:
+def with_its_model[T](job: Callable[[str], T], settings: Settings, reader: BatchReader) -> Callable[[str], T]:
     """Get the settings' model ready for the job. A cluster's workers are sent it, so they need no hub."""
     if not settings.has_model:
         return job

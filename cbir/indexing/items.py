@@ -49,7 +49,7 @@ class _Upload:
     metadata: str | None
 
     @classmethod
-    def of(cls, key: str, image: Source, metadata: Mapping[str, Any] | None = None) -> "_Upload":
+    def of(cls, key: str, image: Source, metadata: Mapping[str, Any] | None = None) -> _Upload:
         require_key(key)
         return cls(key, bytes(image) if isinstance(image, bytearray | memoryview) else image, metadata_text(metadata))
 

@@ -25,7 +25,7 @@ class Stat(NamedTuple):
     """When the file system last saw any change to the file. Copying it moves this too, but remounting does not."""
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stat":
+    def of(cls, status: os.stat_result) -> Stat:
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 

@@ -82,7 +82,7 @@ def _shrinkage(extent: tuple[float, float], size: int) -> float:
 def _checked_box(box: Box) -> Box:
     try:
         left, top, right, bottom = edges = tuple(float(edge) for edge in box)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"the box is {box!r}: give four numbers, X1, Y1, X2, Y2") from None
     if not (left + 1 <= right and top + 1 <= bottom and all(map(math.isfinite, edges))):
         raise UsageError(f"the box {_box_text(box)} is empty: give X1,Y1,X2,Y2 with X1 < X2 and Y1 < Y2")

@@ -59,5 +59,5 @@ def date_taken(image: Image.Image) -> int | None:
     try:
         written = image.info.get("taken") or time_taken(image) or ""
         return clock_seconds(datetime(*map(int, re.findall(r"\d+", written)[:6])))  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):  # such as 0000:00:00, from a clock that was never set
+    except TypeError, ValueError, OverflowError:  # such as 0000:00:00, from a clock that was never set
         return None

@@ -103,7 +103,7 @@ def _to_srgb(profile: bytes, mode: str) -> Any:
         # Without its cache of one pixel, threads can share a transform.
         flags = ImageCms.Flags.NOCACHE
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     swatches = Image.fromarray(np.mgrid[0:256:51, 0:256:51, 0:256:51].T.reshape(1, -1, 3).astype(np.uint8)).convert(
         mode

@@ -24,7 +24,7 @@ class Scope:
     removed_digests: frozenset[str] = frozenset()
     """Further removed paths, in a copy that keeps them out without telling their names."""
 
-    def with_paths(self, paths: Iterable[str]) -> "Scope":
+    def with_paths(self, paths: Iterable[str]) -> Scope:
         """The scope once these paths are named. One becomes a root unless a root already leads to it."""
         named = frozenset(paths)
         digests = self.removed_digests - set(map(_digest, named))
@@ -34,18 +34,18 @@ class Scope:
         exclusions = _also_relative_to(sorted(nested & self.roots), self.exclusions)
         return replace(scope, roots=scope.roots - nested, exclusions=_without_repeats(exclusions))
 
-    def without_paths(self, paths: Iterable[str]) -> "Scope":
+    def without_paths(self, paths: Iterable[str]) -> Scope:
         gone = frozenset(paths)
         roots = frozenset(root for root in self.roots if not enclosing(root, gone))
         return replace(self, roots=roots, removed=self.removed | gone)
 
-    def with_excludes(self, patterns: Iterable[str], named: Iterable[str] = ()) -> "Scope":
+    def with_excludes(self, patterns: Iterable[str], named: Iterable[str] = ()) -> Scope:
         """The patterns are relative to each root, and to the folders that were `named` along with them."""
         inner = sorted(path for path in named if path not in self.roots and os.path.isdir(path))
         added = [exclusion for pattern in patterns for exclusion in parse_exclusion(pattern, self.roots)]
         return replace(self, exclusions=_without_repeats([*self.exclusions, *_also_relative_to(inner, added)]))
 
-    def following(self, moves: Iterable[tuple[str, str]]) -> "Scope":
+    def following(self, moves: Iterable[tuple[str, str]]) -> Scope:
         """What was kept out of a folder stays out when the folder's other files show that it has moved."""
         if not self.removed and not any(exclusion.base for exclusion in self.exclusions):
             return self
@@ -62,7 +62,7 @@ class Scope:
         ]
         return replace(self, removed=removed, exclusions=_without_repeats(exclusions))
 
-    def without_names(self) -> "Scope":
+    def without_names(self) -> Scope:
         """For a copy that is handed on."""
         return replace(
             self, removed=frozenset(), removed_digests=self.removed_digests.union(map(_digest, self.removed))

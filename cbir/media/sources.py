@@ -76,7 +76,7 @@ def _stream(source: Source, name: str) -> Iterator[BinaryIO]:
         raise UsageError(f"a {type(source).__name__} is no picture: give a path, bytes, a PIL image or an array")
 
 
-def _frames(stream: BinaryIO, name: str, only: Place | None, pdfs: bool, videos: bool) -> Generator[Frame, None, None]:
+def _frames(stream: BinaryIO, name: str, only: Place | None, pdfs: bool, videos: bool) -> Generator[Frame]:
     if suffix(name) in OPTIONAL_SUFFIXES and not is_surely_a_picture(stream):
         if suffix(name) in PDF_SUFFIXES and pdfs:
             yield from pdf.pages(stream, name, only and (only.page or 1))

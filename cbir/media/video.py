@@ -142,5 +142,5 @@ class _Reader:
         try:
             moment = datetime.fromisoformat(self._container.metadata["creation_time"])
             return clock_seconds(moment) if moment.year > 1970 else None
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             return None

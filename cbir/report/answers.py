@@ -1,7 +1,5 @@
 """Queries and their results, as sections of a page or rows of a table."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import PurePath

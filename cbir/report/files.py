@@ -84,7 +84,7 @@ def _is_sealed(path: Path) -> bool:
     try:
         with PngImagePlugin.PngImageFile(path) as picture:
             return _SEAL in picture.info and picture.info[_SEAL] == _digest(picture.tobytes())
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return False
 
 

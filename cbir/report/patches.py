@@ -47,7 +47,7 @@ def sections(sweep: PatchSweep) -> list[Section]:
     return [Note(summary(sweep)), Plot(one_by_one(partial(_draw, sweep), 2)), table(sweep)]
 
 
-def _draw(sweep: PatchSweep, panels: list["Axes"]) -> None:
+def _draw(sweep: PatchSweep, panels: list[Axes]) -> None:
     accuracy, speed = panels
     for title, trials in _series(sweep).items():
         shares = [trial.patches for trial in trials]

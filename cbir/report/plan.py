@@ -127,7 +127,7 @@ def _is_same(one: Trial, other: Trial) -> bool:
     return (one.settings, one.effort) == (other.settings, other.effort)
 
 
-def _draw(plan: Plan, panels: list["Axes"]) -> None:
+def _draw(plan: Plan, panels: list[Axes]) -> None:
     from matplotlib.ticker import LogLocator
 
     (axes,) = panels

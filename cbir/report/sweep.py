@@ -108,7 +108,7 @@ def _series(trial: Trial) -> str:
     return f"{trial.settings.saliency}, {trial.settings.sampling}, cap {trial.settings.max_features or 'none'}"
 
 
-def _draw(sweep: Sweep, panels: list["Axes"]) -> None:
+def _draw(sweep: Sweep, panels: list[Axes]) -> None:
     """Accuracy and the verified share against bytes, then bytes and time against the threshold."""
     accuracy, *verified, size, speed = panels
 

@@ -74,7 +74,7 @@ def accuracy_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
     return columns | ({"Verified": verified} if verified else {})
 
 
-def draw_accuracy(axes: "Axes", trials: Sequence[Trial], **style: Any) -> Any:
+def draw_accuracy(axes: Axes, trials: Sequence[Trial], **style: Any) -> Any:
     """Returns the colour that it took."""
     names = []
     for marker, scores in (("o", [t.accuracy for t in trials]), ("x", [t.false_positives for t in trials])):
@@ -86,13 +86,13 @@ def draw_accuracy(axes: "Axes", trials: Sequence[Trial], **style: Any) -> Any:
 
 
 def draw_scores(
-    axes: "Axes", trials: Sequence[Trial], scores: Sequence[Accuracy | None], marker: str = "o", **style: Any
+    axes: Axes, trials: Sequence[Trial], scores: Sequence[Accuracy | None], marker: str = "o", **style: Any
 ) -> Any:
     values, errors = zip(*((score.value, score.standard_error) for score in scores if score), strict=True)
     sizes = [trial.bytes / 1e6 for trial in trials]
     return axes.errorbar(sizes, values, errors, marker=marker, elinewidth=0.8, **style).lines[0].get_color()
 
 
-def draw_ring(axes: "Axes", trial: Trial, marker: str, label: str) -> None:
+def draw_ring(axes: Axes, trial: Trial, marker: str, label: str) -> None:
     assert trial.accuracy
     axes.plot(trial.bytes / 1e6, trial.accuracy.value, f"k{marker}", markersize=12, markerfacecolor="none", label=label)

@@ -4,8 +4,6 @@ The inverted file misses a match whose two descriptors fall in different words, 
 other light. Comparing the query's own descriptors with the decoded stored ones finds those too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 

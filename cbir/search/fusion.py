@@ -1,7 +1,5 @@
 """Join the votes of local features with the similarity of global descriptors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -80,7 +80,7 @@ class Ranker:
     layout: Layout | None = None
 
     @classmethod
-    def of(cls, records: Sequence[Record], recipe: Recipe) -> "Ranker":
+    def of(cls, records: Sequence[Record], recipe: Recipe) -> Ranker:
         """For a collection held in memory, whose slots are the records' positions."""
         return cls(Snapshot.of(records, len(recipe.vocabulary)), recipe, lambda some: {s: records[s] for s in some})
 
@@ -264,7 +264,7 @@ class Ranker:
             fits |= {found[slot]: fit for slot, fit in among_few.items()}
         return fits
 
-    def _among(self, rows: np.ndarray, slots: np.ndarray) -> tuple[list[int], "Ranker"]:
+    def _among(self, rows: np.ndarray, slots: np.ndarray) -> tuple[list[int], Ranker]:
         """Those of these rows of the slots whose pictures are still there, and a ranker of them alone."""
         found = self.records(slots[rows].tolist())
         present = [row for row in rows.tolist() if slots[row] in found]

@@ -1,7 +1,5 @@
 """Check that a picture's matches agree on one mapping of the query into it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

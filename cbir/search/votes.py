@@ -4,8 +4,6 @@ Hamming weights and burst damping follow Jégou, Douze and Schmid, CVPR 2009; th
 scale is their weak geometric consistency (ECCV 2008).
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePath
@@ -32,6 +33,7 @@ class Database:
         self.path = path
         self._engine = _engine(connect or (lambda: connect_to(file_uri(path, "rw"))))
         self._thread = threading.local()
+        weakref.finalize(self, self._engine.dispose)  # closing an index is optional, and sqlite3 would warn
 
     @classmethod
     def create(cls, path: Path, state: State) -> None:
@@ -89,7 +91,7 @@ class Database:
                 raise CorruptDataError("it has no format version")
         return revision
 
-    def overwrite_with(self, other: "Database") -> None:
+    def overwrite_with(self, other: Database) -> None:
         """Take on the other's content in one transaction. Unlike a rename, that is safe for open readers."""
         with (
             self._explained(),

@@ -57,7 +57,7 @@ class Store:
         return (folder / CATALOGUE).is_file()
 
     @classmethod
-    def create(cls, folder: Path, state: State) -> "Store":
+    def create(cls, folder: Path, state: State) -> Store:
         if folder.is_file():
             raise CbirError(f"{folder} is a file: name a folder for the index")
         with explained_writes(folder):
@@ -93,7 +93,7 @@ class Store:
         finally:
             self._turn.release()
 
-    def staged(self, settings: Settings) -> "Store | None":
+    def staged(self, settings: Settings) -> Store | None:
         """The unfinished replacement with these settings that an interrupted job left, if any."""
         with contextlib.suppress(CbirError):
             staged = Store(self.folder / _STAGING)
@@ -102,7 +102,7 @@ class Store:
             staged.close()
         return None
 
-    def stage(self, state: State, folder: Path | None = None) -> "Store":
+    def stage(self, state: State, folder: Path | None = None) -> Store:
         """An empty successor to fill, by default inside this index, to `adopt`. New ids go on from this one's."""
         if folder is None:
             self.discard_staged()
@@ -110,14 +110,14 @@ class Store:
         staged.catalogue.reserve_ids(self.catalogue.last_id())
         return staged
 
-    def take_models_of(self, other: "Store") -> None:
+    def take_models_of(self, other: Store) -> None:
         self.catalogue.put_assets([asset for asset in other.catalogue.assets() if asset.kind != RECIPE_ASSETS])
 
     def discard_staged(self) -> None:
         if _holds_only_index_files(self.folder / _STAGING):
             shutil.rmtree(self.folder / _STAGING, ignore_errors=True)
 
-    def adopt(self, staged: "Store") -> None:
+    def adopt(self, staged: Store) -> None:
         """Become the staged index. A crash at any point leaves the old content or the new, whole."""
         staged.postings.close()  # Windows moves no file that is mapped
         (self.folder / _SEGMENTS).mkdir(exist_ok=True)

@@ -26,7 +26,7 @@ class Layout:
     time: np.ndarray
     """A frame's, in seconds; negative for any other."""
 
-    def at(self, slots: np.ndarray) -> "Layout":
+    def at(self, slots: np.ndarray) -> Layout:
         return Layout(self.head[slots], self.picture[slots], self.is_tile[slots], self.time[slots])
 
 
@@ -38,7 +38,7 @@ class Places:
     fingerprint: tuple[float, ...]
 
     @classmethod
-    def read(cls, connection: Connection, last: "Places | None") -> "Places":
+    def read(cls, connection: Connection, last: Places | None) -> Places:
         fingerprint = tuple(connection.execute(_FINGERPRINT).one())
         return last if last and last.fingerprint == fingerprint else cls(integers(connection, _ROWS), fingerprint)
 

@@ -44,7 +44,7 @@ class IndexDatabase(Database):
         """A connection goes on reading a file that has been deleted or replaced, so each transaction compares this."""
         try:
             status = self.path.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise no_index(self.path.parent) from None
         except OSError as error:
             raise CbirError(

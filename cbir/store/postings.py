@@ -4,8 +4,6 @@ A compact index stores no segments: each reader builds them in memory, as it doe
 FAISS loads only once a segment is opened or built, so a run that finds nothing to do starts quickly.
 """
 
-from __future__ import annotations
-
 import contextlib
 import secrets
 from pathlib import Path

@@ -74,7 +74,7 @@ class RecordBlocks:
             id_, width, height, count = checked(row, int, int, int, int)
             try:
                 found[id_] = unpack_record(packed[id_], read_size(width, height), count, self.levels)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise _altered(id_) from None
         return found
 

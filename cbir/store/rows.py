@@ -70,11 +70,11 @@ class NewPicture(NamedTuple):
     def parts(self) -> list[Part]:
         return [Part(self.place, self.record, self.id), *self.others]
 
-    def with_parts(self, parts: Iterable[Part]) -> "NewPicture":
+    def with_parts(self, parts: Iterable[Part]) -> NewPicture:
         head, *others = parts
         return self._replace(place=head.place, record=head.record, id=head.id, others=tuple(others))
 
-    def with_records(self, change: Callable[[Part], Record]) -> "NewPicture":
+    def with_records(self, change: Callable[[Part], Record]) -> NewPicture:
         return self.with_parts(part._replace(record=change(part)) for part in self.parts)
 
 
@@ -97,7 +97,7 @@ class SegmentRow(NamedTuple):
 
 def checked(row: Any, *types: Any) -> Any:
     """SQLite lets any column hold any type, so one flipped bit can turn a name into a number."""
-    if not all(map(isinstance, row, types)):
+    if not all(map(isinstance, row, types, strict=False)):
         raise CorruptDataError("a value has the wrong type")
     return row
 
@@ -128,7 +128,7 @@ def read_entry(row: Any) -> Entry:
     try:
         key = name.decode() if folder == ITEM_FOLDER else None
         date = None if taken is None else clock_time(taken).isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise CorruptDataError("a key or a date cannot be read") from None
     return Entry(
         id_,

@@ -43,7 +43,7 @@ class Segment:
     """A FAISS index for each group of global descriptors."""
 
     @classmethod
-    def build(cls, records: Iterable[tuple[int, Record]], words: int, dimensions: Mapping[str, int]) -> "Segment":
+    def build(cls, records: Iterable[tuple[int, Record]], words: int, dimensions: Mapping[str, int]) -> Segment:
         # Words are assigned elsewhere, so the quantizer stays empty.
         postings = faiss.IndexBinaryIVF(faiss.IndexBinaryFlat(_BITS), _BITS, words)
         postings.is_trained, postings.nprobe = True, 1
@@ -73,7 +73,7 @@ class Segment:
             _write_array(scan_file, self._scanned())
 
     @classmethod
-    def open(cls, stem: Path, dimensions: Mapping[str, int]) -> "Segment":
+    def open(cls, stem: Path, dimensions: Mapping[str, int]) -> Segment:
         """Raises ValueError or RuntimeError if a file is cut short."""
         postings_file, summaries_file, scan_file = segment_files(stem)
         name = str(postings_file)

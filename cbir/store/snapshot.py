@@ -4,10 +4,10 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cbir.core.lazy import lazy
 from cbir.core.records import Record
 from cbir.store.segment import LAST_NUMBER, MOST_SLOTS, NUMBER_SHIFT, SLOT_SHIFT, Segment, one_faiss_thread
 
@@ -37,7 +37,7 @@ class Hits:
         """The feature's position in its picture's record."""
         return (self.posting >> NUMBER_SHIFT) & LAST_NUMBER
 
-    def subset(self, kept: np.ndarray) -> "Hits":
+    def subset(self, kept: np.ndarray) -> Hits:
         return Hits(self.lookup[kept], self.slot[kept], self.posting[kept], self.distance[kept], self.is_complete)
 
 
@@ -57,14 +57,14 @@ class Snapshot:
         """How many postings a search of each word reads."""
 
     @classmethod
-    def of(cls, records: Iterable[Record], words: int) -> "Snapshot":
+    def of(cls, records: Iterable[Record], words: int) -> Snapshot:
         """A collection held in memory, whose ids and slots both count from 0."""
         numbered = list(enumerate(records))
         dimensions = {name: len(vector) for _, record in numbered[:1] for name, vector in record.descriptors.items()}
         starts = range(0, len(numbered) or 1, MOST_SLOTS)
         return cls([Segment.build(numbered[start : start + MOST_SLOTS], words, dimensions) for start in starts])
 
-    def only(self, chosen: np.ndarray) -> "Snapshot":
+    def only(self, chosen: np.ndarray) -> Snapshot:
         """As if the other slots had been removed."""
         part = copy.copy(self)
         part.live = self.live & chosen
@@ -76,16 +76,16 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @lazy
+    @cached_property
     def total_features(self) -> int:
         return int(self.feature_counts.sum(where=self.live, dtype=np.int64))
 
-    @lazy
+    @cached_property
     def is_large(self) -> bool:
         """Whether its lists are too long to search whole. The postings of removed pictures are read too."""
         return int(self.list_lengths.sum()) > LARGE_FEATURES
 
-    @lazy
+    @cached_property
     def mean_features(self) -> float:
         return self.total_features / max(1, self.live_count)
 

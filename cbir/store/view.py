@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from cbir.core.filters import Filter
-from cbir.core.lazy import lazy
 from cbir.core.records import Record
 from cbir.describe.recipe import Recipe
 from cbir.store.filtering import passing_heads, read_dates
@@ -30,9 +30,9 @@ class View:
     recipe: Recipe
     snapshot: Snapshot
     places: Places
-    _filtered: dict[Filter, "View"] = field(default_factory=dict, init=False)
+    _filtered: dict[Filter, View] = field(default_factory=dict, init=False)
 
-    @lazy
+    @cached_property
     def layout(self) -> Layout | None:
         return self.places.layout(self.snapshot.ids)
 
@@ -41,7 +41,7 @@ class View:
         """Whether each slot is live, and no tile."""
         return self.snapshot.live & ~self.layout.is_tile if self.layout else self.snapshot.live
 
-    def filtered(self, wanted: Filter) -> "View":
+    def filtered(self, wanted: Filter) -> View:
         """The view of only the pictures that pass. The last few are kept, as a page or a service asks again."""
         if wanted == Filter():
             return self
@@ -55,7 +55,7 @@ class View:
         """Whether each slot is a part of one of these files or items."""
         return np.isin(self.layout.head, heads) if self.layout else is_among(self.snapshot.ids, heads)
 
-    @lazy
+    @cached_property
     def _dates(self) -> np.ndarray:
         with self.store.database.reading() as connection:
             return read_dates(connection)

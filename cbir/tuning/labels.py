@@ -32,7 +32,7 @@ class Labels:
     """N-S, mAP or precision."""
 
     @classmethod
-    def from_table(cls, path: str) -> "Labels":
+    def from_table(cls, path: str) -> Labels:
         group: dict[str, str] = {}
         marked = set()
         for row in read_table(path, ("path", "group"), ("is_query",)):
@@ -50,7 +50,7 @@ class Labels:
         return cls(group, marked or group.keys(), "N-S" if is_ukbench_like else "mAP")
 
     @classmethod
-    def from_folders(cls, paths: Sequence[str]) -> "Labels":
+    def from_folders(cls, paths: Sequence[str]) -> Labels:
         group = folder_labels(paths)
         if len(set(group.values())) < 2:
             raise CbirError(

@@ -17,7 +17,7 @@ class Accuracy:
     standard_error: float
 
     @classmethod
-    def mean_of(cls, name: str, scores: Sequence[float] | np.ndarray) -> "Accuracy":
+    def mean_of(cls, name: str, scores: Sequence[float] | np.ndarray) -> Accuracy:
         """The scores must be independent: average those of one group first."""
         spread = float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0
         return cls(name, float(np.mean(scores)), spread / math.sqrt(len(scores)))

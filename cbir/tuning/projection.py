@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from cbir.media.images import load_picture
 from cbir.store.rows import NewPicture
 from cbir.store.size_model import SizeModel
 from cbir.store.view import View
-
-T = TypeVar("T")
 
 _SAMPLED_RECORDS = 400
 _SAMPLED_PICTURES = 24
@@ -57,5 +54,5 @@ def _sizes(view: View, sample: Sequence[NewPicture], thresholds: Sequence[float]
     return [round(size) for size in sizes[1:] * view.store.size() / sizes[0]]
 
 
-def _spread(items: list[T], most: int) -> list[T]:
+def _spread[T](items: list[T], most: int) -> list[T]:
     return items[:: len(items) // most + 1]

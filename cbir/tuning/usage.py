@@ -45,7 +45,7 @@ def measure_usage(folder: Path, pictures: Sequence[str]) -> Usage:
     return Usage(*json.loads(done.stdout))
 
 
-def warm_query_ms(searcher: "Searcher", pictures: Sequence[str], effort: "Effort | None" = None) -> float:
+def warm_query_ms(searcher: Searcher, pictures: Sequence[str], effort: Effort | None = None) -> float:
     """The mean CPU time on one thread, taking each picture's quicker pass, as other programs only ever slow one."""
     from cbir.search.searcher import Request
     from cbir.workers.threads import one_thread

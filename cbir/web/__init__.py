@@ -1,7 +1,5 @@
 """The web page and its HTTP API. They need the `web` extra."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

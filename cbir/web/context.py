@@ -3,14 +3,12 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request, Response
 
 from cbir.api.index import Index
 from cbir.store.rows import Entry
-
-T = TypeVar("T")
 
 
 class Json(Response):
@@ -26,7 +24,7 @@ def index_of(request: Request) -> Index:
     return request.app.state.index
 
 
-async def on_a_worker(request: Request, job: Callable[[], T]) -> T:
+async def on_a_worker[T](request: Request, job: Callable[[], T]) -> T:
     """Decoding and searching get a thread for each core: more would only cost memory, and fight for the GIL."""
     return await asyncio.wrap_future(request.app.state.workers.submit(job))
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import tempfile
 from collections.abc import Callable
-from typing import IO, Annotated, Any, TypeVar
+from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.datastructures import UploadFile
@@ -13,8 +13,6 @@ from cbir.core.errors import PictureError, UsageError
 from cbir.core.metadata import MOST_METADATA_BYTES, require_key
 from cbir.web import schemas
 from cbir.web.context import Json, described, index_of
-
-T = TypeVar("T")
 
 _MOST_WAITING = 1000
 _BYTES_IN_MEMORY = 1_000_000  # a larger upload waits its turn in a temporary file
@@ -84,7 +82,7 @@ async def _put(request: Request, key: str, file: IO[bytes], metadata: Any, thumb
     return Json({"key": key, "id": id_, "replaced": replaced}, 200 if replaced else 201)
 
 
-async def _in_turn(request: Request, job: Callable[[], T]) -> T:
+async def _in_turn[T](request: Request, job: Callable[[], T]) -> T:
     state = request.app.state
     if state.waiting >= _MOST_WAITING:
         raise HTTPException(503, f"{_MOST_WAITING} writes are waiting: send this again soon", {"retry-after": "5"})

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from cbir.core.arguments import require_count, require_type
 from cbir.core.errors import NonImageError, PictureError, PictureUnavailableError
@@ -12,9 +12,6 @@ from cbir.core.progress import Progress, silent, tracked
 from cbir.core.types import Skipped
 from cbir.workers.executor import BatchLostError, Executor, run_batch
 from cbir.workers.threads import core_count
-
-Item = TypeVar("Item")
-T = TypeVar("T")
 
 _MOST_WORKERS = 1024
 _LARGEST_BATCH = 16
@@ -43,13 +40,13 @@ class BatchReader:
         require_type("progress", self.progress, Callable, "a function of the stage, the steps done and the total")
         require_type("scheduler", self.scheduler, str | None, "an address such as tcp://HOST:8786")
 
-    def outcomes(
+    def outcomes[Item, T](
         self, function: Callable[[Item], T], items: Sequence[Item], stage: str
     ) -> Iterator[tuple[Item, T | PictureError]]:
         """Each item in order, with the function's result or the reason why it has none."""
         return tracked(self._map(function, items), len(items), stage, self.progress)
 
-    def results(self, function: Callable[[str], T], paths: Sequence[str], stage: str) -> Iterator[tuple[str, T]]:
+    def results[T](self, function: Callable[[str], T], paths: Sequence[str], stage: str) -> Iterator[tuple[str, T]]:
         """Each path that can be read, with the function's result. The other pictures are noted in `skipped`."""
         for path, outcome in self.outcomes(function, paths, stage):
             if not isinstance(outcome, PictureError):
@@ -57,7 +54,9 @@ class BatchReader:
             elif not isinstance(outcome, NonImageError):
                 self.skip(path, outcome.reason)
 
-    def first_results(self, function: Callable[[str], T], paths: Sequence[str], most: int, stage: str) -> dict[str, T]:
+    def first_results[T](
+        self, function: Callable[[str], T], paths: Sequence[str], most: int, stage: str
+    ) -> dict[str, T]:
         """The function's results for the first so many of the paths that can be read."""
         results: dict[str, T] = {}
         tried, total = 0, min(most, len(paths))
@@ -73,7 +72,7 @@ class BatchReader:
         self.progress(stage, total, total)
         return results
 
-    def answers(
+    def answers[T](
         self, function: Callable[[str], T], named: Sequence[tuple[str, Sequence[str]]], stage: str
     ) -> Iterator[tuple[str, T | None, str | None]]:
         """For places that a user named, each with its files: a path, and either a result or an error message.
@@ -100,7 +99,9 @@ class BatchReader:
     def skip(self, path: str, reason: str) -> None:
         self.skipped.append(Skipped(path, reason))
 
-    def _map(self, function: Callable[[Item], T], items: Sequence[Item]) -> Iterator[tuple[Item, T | PictureError]]:
+    def _map[Item, T](
+        self, function: Callable[[Item], T], items: Sequence[Item]
+    ) -> Iterator[tuple[Item, T | PictureError]]:
         if not items:
             return
         with self._executor(function, len(items)) as executor:
@@ -124,7 +125,9 @@ class BatchReader:
         return local_executor(function, min(self.workers or core_count(), items))
 
 
-def _collect(executor: Executor, batch: Sequence[Item], wait: Callable[[], list[Any]]) -> Iterator[tuple[Item, Any]]:
+def _collect[Item](
+    executor: Executor, batch: Sequence[Item], wait: Callable[[], list[Any]]
+) -> Iterator[tuple[Item, Any]]:
     try:
         yield from zip(batch, wait(), strict=True)
     except BatchLostError:

@@ -66,7 +66,7 @@ class Job:
         return cloudpickle.dumps(cls(function, is_command_line(), trusted, from_main))
 
     @staticmethod
-    def unpack(data: bytes) -> "Job":
+    def unpack(data: bytes) -> Job:
         """A worker trusts a user's function only if the sender does."""
         job = pickle.loads(data)
         for name in job.trusted:

@@ -8,15 +8,13 @@ import contextlib
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cbir.core.errors import CbirError, PictureError
 from cbir.core.interface import is_command_line
 from cbir.workers.executor import SECONDS_TO_START, BatchLostError, Job
 from cbir.workers.idle import IdleWorkers
 from cbir.workers.process import WorkerProcess
-
-T = TypeVar("T")
 
 _SECONDS_A_JOB = 600.0
 
@@ -29,7 +27,7 @@ class Overflow:
         self._here, self._starting = threading.Lock(), threading.Lock()
         self._idle, self._started = IdleWorkers(), dict[WorkerProcess, threading.Thread]()
 
-    def run(self, job: Callable[[Any], T]) -> T:
+    def run[T](self, job: Callable[[Any], T]) -> T:
         """It has to be a function that pickle can name, or a partial of one."""
         if self._here.acquire(blocking=False):
             try:
@@ -65,7 +63,7 @@ class Overflow:
     def _prepare(self, worker: WorkerProcess) -> None:
         try:
             worker.call(partial(_open, self._reopen), SECONDS_TO_START)
-        except (BatchLostError, CbirError):  # this process meets the same fault, and reports it
+        except BatchLostError, CbirError:  # this process meets the same fault, and reports it
             worker.close()
         else:
             self._idle.add(worker)
@@ -79,5 +77,5 @@ def _open(reopen: Callable[[], Any]) -> None:
     _subjects.append(reopen())
 
 
-def _run(job: Callable[[Any], T]) -> T:
+def _run[T](job: Callable[[Any], T]) -> T:
     return job(_subjects[0])

@@ -76,7 +76,7 @@ class WorkerProcess:
                 heard_at = time.monotonic()
                 with self._deadline(seconds):
                     reply = pickle.load(self._replies)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             if time.monotonic() >= heard_at + seconds:
                 raise timed_out(seconds) from None
             if self._wait() == _KILLED:

@@ -1,6 +1,8 @@
 """A wrong argument is a UsageError in the API's own words."""
 
+import gc
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -72,3 +74,11 @@ def test_paths_may_come_as_a_list_and_start_at_home(tmp_path, monkeypatch):
     assert [names(answer)[0] for answer in index.query_many(["~/photos/1.jpg"])] == ["1.jpg"]
     assert len(list(index.query_many("~/photos"))) == 3
     assert index.remove(paths[:2]) == 2
+
+
+def test_an_index_that_is_dropped_unclosed_gives_no_warning(tmp_path):
+    gc.collect()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        cbir.Index.create(tmp_path / "index").info()
+        gc.collect()
+    assert [str(warning.message) for warning in caught] == []

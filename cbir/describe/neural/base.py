@@ -1,7 +1,5 @@
 """What a model is, and what its architecture has to provide."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from cbir.core.arguments import as_path
 from cbir.core.cache import cache_folder
@@ -15,8 +14,6 @@ from cbir.core.scratch import scratch_folder
 from cbir.core.types import PathName
 from cbir.describe.neural import find_model, get_model, weights
 from cbir.describe.neural.base import Model
-
-T = TypeVar("T")
 
 _CONVERSION = 1  # raise it when the graphs or their inputs change
 _PACKAGES = ("onnxruntime", "onnx", "safetensors", "sentencepiece", "huggingface_hub")
@@ -70,7 +67,7 @@ def contents(model: Model) -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in folder_of(model).iterdir()}
 
 
-def with_installed(name: str, files: Mapping[str, bytes], job: Callable[[str], T], path: str) -> T:
+def with_installed[T](name: str, files: Mapping[str, bytes], job: Callable[[str], T], path: str) -> T:
     """Run a job on a machine that may lack its model."""
     if not folder_of(model := get_model(name)).is_dir():
         install(model, files.items())

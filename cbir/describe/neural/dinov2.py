@@ -3,8 +3,6 @@
 Each patch carries its own position, so any subset of them can go in. The picture keeps its shape, and is not cropped.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """SigLIP: Zhai et al., ICCV 2023. Pictures and words share one space. It needs all of a picture's patches."""
 
-from __future__ import annotations
-
 import functools
 import string
 from pathlib import Path
@@ -47,7 +45,7 @@ def _pooled(graph: Graph, tokens: str, vision: Config) -> str:
     """A learnt probe attends to the tokens, and its answer is the embedding."""
     name = "vision_model.head"
     weights, biases = (np.split(graph.tensor(f"{name}.attention.in_proj_{part}"), 3) for part in ("weight", "bias"))
-    query, key, value = map(Linear, weights, biases)
+    query, key, value = map(Linear, weights, biases, strict=True)
     probe = graph.tensor(f"{name}.probe") @ query.weight.T + query.bias
     keys, values = graph.linear(tokens, key), graph.linear(tokens, value)
     answer = graph.op("MultiHeadAttention", probe, keys, values, num_heads=vision["num_attention_heads"])

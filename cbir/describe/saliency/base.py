@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from cbir.core.arrays import Arrays
-from cbir.core.lazy import lazy
 from cbir.describe.features import Detection
 from cbir.describe.saliency.gbvs import gbvs_map
 from cbir.describe.saliency.words import Assignment, assign_words
@@ -29,7 +29,7 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.keypoints)
 
-    @lazy
+    @cached_property
     def gbvs(self) -> np.ndarray:
         return gbvs_map(self.pixels)
 
@@ -38,13 +38,13 @@ class Candidates:
         """Those of every keypoint."""
         return self._all_described[0]
 
-    @lazy
+    @cached_property
     def assignment(self) -> Assignment:
         """Every keypoint's words in the codebook that was learnt with the statistics."""
         learnt = self.statistics
         return assign_words(self.descriptors, learnt["codebook"], float(learnt["soft_width"]), learnt.get("axes"))
 
-    @lazy
+    @cached_property
     def _all_described(self) -> tuple[np.ndarray, np.ndarray]:
         return self.keypoints.describe(np.arange(len(self)))
 

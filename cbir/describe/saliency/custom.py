@@ -69,7 +69,7 @@ def _checked_score(name: str, function: Callable[[Candidates], np.ndarray], cand
     advice = f"return a number for each keypoint ({count} here), or a 2-D map of the picture"
     try:
         values = np.asarray(result)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         values = np.asarray(None)
     if values.dtype.kind not in "buif":
         raise CbirError(f"the saliency measure {name} returned {type(result).__name__}, not real numbers: {advice}")

@@ -43,7 +43,7 @@ class _Unlimited(JpegImagePlugin.JpegImageFile):
     def _open(self) -> None:
         try:
             super()._open()
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        except Image.DecompressionBombError, Image.DecompressionBombWarning:
             stream: Any = self.fp
             stream.seek(0)
             data, size = _as_one_pixel(stream.read())

@@ -25,7 +25,7 @@ def read(stream: BinaryIO, name: str) -> Iterator[Image.Image]:
         raw.open_buffer(stream)
         try:
             image = _preview(raw)
-        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
+        except rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError:
             image = None
         if image is None or max(image.size) < min(PICTURE_SIZE, max(raw.sizes.width, raw.sizes.height)):
             require_within_limit(raw.sizes.width, raw.sizes.height)
