@@ -119,6 +119,17 @@ def test_a_file_that_lacks_pixels_is_still_refused(form):
         load_picture(data[: len(data) * 9 // 10])
 
 
+@pytest.mark.parametrize("layout", [{}, {"rowsperstrip": 16}, {"tile": (32, 32)}, {"planarconfig": "separate"}])
+@pytest.mark.parametrize("compression", [None, "lzw", "packbits", "zlib"])
+@pytest.mark.parametrize("kind", ["u1", "u2"])
+def test_a_truncated_tiff_is_refused_however_it_is_stored(kind, compression, layout):
+    values = np.random.default_rng(0).integers(0, 256, (3, 64, 64) if "planarconfig" in layout else (64, 64, 3), kind)
+    data = tiff(values, photometric="rgb", compression=compression, **layout)
+    assert load_picture(data).size == (64, 64)
+    with pytest.raises(PictureError):
+        load_picture(data[: len(data) * 9 // 10])
+
+
 def test_an_avif_crop_is_applied():
     # The crop takes the place of a colour profile of the same length, so that no offset in the file moves.
     data = saved("AVIF", icc_profile=bytes(28), quality=95, subsampling="4:4:4", speed=10)

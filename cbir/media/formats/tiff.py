@@ -13,7 +13,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import PHOTOMETRIC
 
 from cbir.core.errors import NotAPictureError, UnreadableError
-from cbir.media.files import is_read_error
+from cbir.media.files import DAMAGED, is_read_error
 from cbir.media.formats import raw
 from cbir.media.formats.pillow import not_a_picture, open_as
 from cbir.media.limits import require_within_limit
@@ -93,6 +93,9 @@ def _by_tifffile(page: Any) -> Image.Image:
         raise UnreadableError(
             f"its colours are stored as {getattr(page.photometric, 'name', 'unknown')}; save it as RGB"
         )
+    ends = np.add(page.dataoffsets, page.databytecounts)
+    if not page.is_contiguous and ends.max() > page.parent.filehandle.size:  # tifffile would pad it with black
+        raise UnreadableError(DAMAGED)
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes × height × width × samples
     samples = planes.transpose(1, 2, 0, 3).reshape(page.imagelength, page.imagewidth, -1)
     channels = _CHANNELS[page.photometric]
