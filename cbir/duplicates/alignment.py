@@ -61,17 +61,22 @@ def warped(
     plane: np.ndarray, transform: np.ndarray, size: tuple[int, int], interpolation: int = cv2.INTER_CUBIC
 ) -> np.ndarray:
     """The plane on a grid of this size, which the transform maps into it."""
-    own_size = np.array(plane.shape[::-1])
-    shrinkage = transforms.zooms(np.linalg.inv(transform), own_size.tolist(), size)
-    if shrinkage.min() < 0.99:  # a warp alone would alias
-        own_size = np.rint(own_size * np.minimum(shrinkage, 1)).clip(1).astype(int)
-        plane = resized(plane, (int(own_size[0]), int(own_size[1])))
-    pixel_map = transforms.in_pixels(transform, size, own_size.tolist())[:2]
+    own_size = size_to_warp_at(plane, transform, size)
+    plane, pixel_map = resized(plane, own_size), transforms.in_pixels(transform, size, own_size)[:2]
     if plane.shape[::-1] == size and np.allclose(pixel_map, np.eye(2, 3)):
         return plane
     is_exact = np.abs(pixel_map - np.rint(pixel_map)).max() < 1e-6
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if is_exact else interpolation)
     return cv2.warpAffine(plane, pixel_map, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def size_to_warp_at(plane: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> tuple[int, int]:
+    """Its own size, or a smaller one where the grid is coarser: a warp alone would alias."""
+    height, width = plane.shape
+    shrinkage = transforms.zooms(np.linalg.inv(transform), (width, height), size)
+    if shrinkage.min() < 0.99:
+        width, height = np.rint(np.minimum(shrinkage, 1) * (width, height)).clip(1).astype(int).tolist()
+    return width, height
 
 
 def footprint(transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:

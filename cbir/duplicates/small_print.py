@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cbir.duplicates import transforms
-from cbir.duplicates.alignment import Overlay, shared_area, warped
+from cbir.duplicates.alignment import Overlay, shared_area, size_to_warp_at, warped
 from cbir.duplicates.frames import BLOCK, Frame
 from cbir.duplicates.patches import FLAT_DCT, blocks
 
@@ -61,13 +61,17 @@ def _is_coarser(first: Frame, second: Frame, transform: np.ndarray) -> bool:
 
 def _changed_blocks(coarse: Frame, fine: Frame, transform: np.ndarray) -> np.ndarray:
     """The top left pixel of each, in the coarse frame."""
-    steps, origin = _steps(coarse), coarse.jpeg.origin if coarse.jpeg else (0, 0)
-    planes = coarse.luma, shared_area(transform, coarse.loaded_size), *_resamplings(fine, transform, coarse.loaded_size)
-    own, shared, *versions = (blocks(plane[origin[1] :, origin[0] :]) for plane in planes)
-    contrast = np.maximum(np.ptp(own, axis=(2, 3)), np.ptp(versions[0], axis=(2, 3)))
+    steps, size = _steps(coarse), coarse.loaded_size
+    left, top = origin = coarse.jpeg.origin if coarse.jpeg and steps.any() else (0, 0)
+    plain = warped(fine.luma, transform, size)
+    own, other, shared = (blocks(plane[top:, left:]) for plane in (coarse.luma, plain, shared_area(transform, size)))
+    contrast = np.maximum(np.ptp(own, axis=(2, 3)), np.ptp(other, axis=(2, 3)))
     places = np.argwhere((contrast > _LEAST_CONTRAST) & shared.all(axis=(2, 3)))
     if not len(places):
         return places
+    # A blend of these imitates most programs' resizing.
+    others = *_resamplings(fine.luma, transform, size), cv2.GaussianBlur(plain, (3, 3), 0)
+    versions = [other, *(blocks(plane[top:, left:]) for plane in others)]
 
     def pixels(chosen: np.ndarray) -> np.ndarray:
         """The coarse frame and then each version × blocks × pixels."""
@@ -81,15 +85,11 @@ def _changed_blocks(coarse: Frame, fine: Frame, transform: np.ndarray) -> np.nda
     return places[excess > _LEAST_EXCESS + _NOISE_GAIN * np.quantile(excess, _NOISE_QUANTILE), ::-1] * BLOCK + origin
 
 
-def _resamplings(fine: Frame, transform: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    """The fine frame on the coarse one's pixels, in several ways. A blend of them imitates most programs' resizing."""
-    versions = [warped(fine.luma, transform, size)]
-    shrinkage = transforms.zooms(np.linalg.inv(transform), fine.loaded_size, size)
-    if shrinkage.min() < 1 - _SAME_ZOOM:
-        width, height = np.rint(np.minimum(shrinkage, 1) * fine.loaded_size).clip(1).astype(int)
-        reduced = (Image.fromarray(fine.luma).resize((width, height), resampler) for resampler in _RESAMPLERS)
-        versions += [warped(np.asarray(image), transform, size) for image in reduced]
-    return [*versions, cv2.GaussianBlur(versions[0], (3, 3), 0)]
+def _resamplings(luma: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
+    """The fine frame on the coarse one's pixels, reduced by each of the usual filters. None, if it is no larger."""
+    image, reduced_size = Image.fromarray(luma), size_to_warp_at(luma, transform, size)
+    reduced = (image.resize(reduced_size, resampler) for resampler in _RESAMPLERS if reduced_size != image.size)
+    return [warped(np.asarray(each), transform, size) for each in reduced]
 
 
 def _blend(pixels: np.ndarray, steps: np.ndarray) -> np.ndarray:
