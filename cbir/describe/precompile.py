@@ -22,10 +22,10 @@ ANNOUNCEMENT = "Compiling for this processor. This takes a few seconds, once."
 # The types that each module's kernels are called with: `f4 2` is a contiguous array of float32 with two axes.
 _KERNELS = {
     "describe.features.scale_space": {
-        "_convolve": "f4 2, f4 2, f4 1, f4 1",
-        "_scan": "f4 3, f4, f4 3, u4 1, u8 1, f4 2",
+        "_convolve": "i2 2, i2 2, i2 1, i2 1",
+        "_scan": "i2 3, i2, i2 3, i2 1, u8 1, f4 2",
     },
-    "describe.features.sift": {"_describe_octave": "f4 3, f4 2, i8 1, f4 1, f4 1, f4 1, f4 2, f4 1"},
+    "describe.features.sift": {"_describe_octave": "i2 3, f4 2, i8 1, f4 1, f4 1, f4 1, f4 2, f4 1"},
     "describe.features.surf": {
         "_determinants": "i4 2, i8, i8, i4 2, f4 2",
         "_peaks": "f4 3, i8 1, i8, i8, i8, f4 2",

@@ -56,12 +56,12 @@ def stages(index):
     records = dict(index.store.catalogue.records())
     ranker = Ranker(view.snapshot, view.recipe, lambda slots: {s: records[view.snapshot.ids[s]] for s in slots})
     queries = [list(query_passes(picture, view.recipe, view.state.effort)) for picture in loaded]
-    pyramid = 640 * 480 * 4 * 6 * 4 / 3
+    pyramid = 640 * 480 * 2 * 6 * 4 / 3
     rows = [
         ("decode and hash", lambda p: (load_picture(p), file_digest(p)), paths, cpu_time(bare_decode, paths)),
         ("pyramid and extrema", lambda p: sift.detect(p.pixels, 640), loaded, traffic(1.5 * pyramid)),
         ("GBVS", lambda p: gbvs_map(p.pixels), loaded, traffic(pixel_bytes)),
-        ("descriptors", lambda s: s.describe(), chosen, traffic(features * (13**2 + 18**2) * 16)),
+        ("descriptors", lambda s: s.describe(), chosen, traffic(features * (13**2 + 18**2) * 8)),
         ("words and signatures", view.recipe.vocabulary.encode, descriptors, traffic(features * 65_536 / 2)),
         (
             "colour and texture",

@@ -1,4 +1,7 @@
-"""A Gaussian pyramid, and the extrema of its differences: where SIFT finds its keypoints."""
+"""A Gaussian pyramid, and the extrema of its differences: where SIFT finds its keypoints.
+
+The pyramid holds 16-bit fixed-point numbers, of which the processor takes twice as many at a time as it does floats.
+"""
 
 import functools
 import math
@@ -19,11 +22,17 @@ _MIN_CONTRAST = 1.0  # grey levels of the difference of Gaussians
 _MAX_EDGE_RATIO = 10.0  # of the principal curvatures, as in Lowe's paper
 _PIXELS_AN_EXTREMUM = 16  # sizes the output; no real picture has extrema so dense
 
-_VECTOR = 32  # pixels that the compiled loops take at a time
-_FLOATS_A_LINE = 16  # of the processor's cache
+_MID_GREY, _STEPS_A_GREY = 128, 120  # the sum of two pixels has to fit, with room for the rounding of every blur
+_TAP_BITS = 16  # of fraction. A tap is signed, so it has to be below a half
+
+_VECTOR = 64  # pixels that the compiled loops take at a time
+_PIXELS_A_LINE = 32  # of the processor's cache
+_FLAGS_A_WORD = 4
 COLUMNS = 7  # of an extremum
 
 f32 = np.float32
+i16 = np.int16
+i32 = np.int32
 
 
 def build_pyramid(grey: np.ndarray) -> list[np.ndarray]:
@@ -45,6 +54,8 @@ def build_pyramid(grey: np.ndarray) -> list[np.ndarray]:
         between = spare[: levels[0].size].reshape(levels[0].shape)
         if number == 0:
             levels[1] = grey
+            levels[1] -= _MID_GREY
+            levels[1] *= _STEPS_A_GREY
             _blur(levels[1], between, levels[0], BASE_SIGMA**2 - _CAMERA_SIGMA**2, line)
         else:
             levels[0] = octaves[number - 1][SCALES, ::2, ::2]
@@ -54,9 +65,9 @@ def build_pyramid(grey: np.ndarray) -> list[np.ndarray]:
 
 
 def _aligned(count: int, first: int = 0) -> np.ndarray:
-    """Floats, of which number `first` starts a cache line. A vector that straddles two lines costs two loads."""
-    block = np.empty(count + _FLOATS_A_LINE, f32)
-    start = -(block.ctypes.data // block.itemsize + first) % _FLOATS_A_LINE
+    """Pixels, of which number `first` starts a cache line. A vector that straddles two lines costs two loads."""
+    block = np.empty(count + _PIXELS_A_LINE, i16)
+    start = -(block.ctypes.data // block.itemsize + first) % _PIXELS_A_LINE
     return block[start : start + count]
 
 
@@ -76,7 +87,9 @@ def _blur_taps(variance: float) -> tuple[int, np.ndarray]:
     for _ in range(20):
         bell = np.exp(-0.5 * steps**2 / width)
         width *= variance / passes / np.average(steps**2, weights=bell)
-    return passes, (bell / bell.sum())[_RADIUS:].astype(f32)
+    taps = np.rint(bell[_RADIUS:] / bell.sum() * 2**_TAP_BITS)
+    taps[0] = 2**_TAP_BITS - 2 * taps[1:].sum()
+    return passes, taps.astype(i16)
 
 
 @kernel
@@ -91,16 +104,24 @@ def _convolve(source: np.ndarray, target: np.ndarray, taps: np.ndarray, line: np
         d3, d4 = last - abs(last - y - 3), last - abs(last - y - 4)
         for x in range(width):
             inner[x] = (
-                k0 * source[y, x] + k1 * (source[u1, x] + source[d1, x]) + k2 * (source[u2, x] + source[d2, x])
-                + k3 * (source[u3, x] + source[d3, x]) + k4 * (source[u4, x] + source[d4, x])
+                _times(k0, source[y, x]) + _times(k1, source[u1, x] + source[d1, x])
+                + _times(k2, source[u2, x] + source[d2, x]) + _times(k3, source[u3, x] + source[d3, x])
+                + _times(k4, source[u4, x] + source[d4, x]) + 2
             )  # fmt: skip
         for i in range(1, 5):
             line[4 - i], line[width + 3 + i] = line[4 + i], line[width + 3 - i]
         for x in range(width):
             target[y, x] = (
-                k0 * line[x + 4] + k1 * (line[x + 3] + line[x + 5]) + k2 * (line[x + 2] + line[x + 6])
-                + k3 * (line[x + 1] + line[x + 7]) + k4 * (line[x] + line[x + 8])
+                _times(k0, line[x + 4]) + _times(k1, line[x + 3] + line[x + 5])
+                + _times(k2, line[x + 2] + line[x + 6]) + _times(k3, line[x + 1] + line[x + 7])
+                + _times(k4, line[x] + line[x + 8]) + 3
             )  # fmt: skip
+
+
+@helper
+def _times(tap: i16, value: int) -> i16:
+    """It rounds down, so ten lose 5 on average, which the caller adds back. The casts make it one instruction."""
+    return i16(i32(i32(i16(value)) * i32(tap)) >> _TAP_BITS)
 
 
 def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
@@ -109,16 +130,17 @@ def find_extrema(levels: np.ndarray, unit: float) -> np.ndarray:
     points = np.empty((height * width // _PIXELS_AN_EXTREMUM, COLUMNS), f32)
     # Rows are padded to whole vectors, as the leftover pixels would take as long as all the others.
     padded = math.ceil((width - 2 * _BORDER) / _VECTOR) * _VECTOR
-    shape = 3, _LEVELS - 1, padded + _FLOATS_A_LINE
+    shape = 3, _LEVELS - 1, padded + _PIXELS_A_LINE
     differences = _aligned(math.prod(shape), _BORDER).reshape(shape)
     differences.fill(0)
-    flags = np.zeros(padded, np.uint32)  # as wide as the values, so that no vector has to be narrowed
-    return points[: _scan(levels, f32(_MIN_CONTRAST * unit), differences, flags, flags.view(np.uint64), points)]
+    flags = np.zeros(padded, i16)  # as wide as the values, so that no vector has to be narrowed
+    least = i16(_MIN_CONTRAST * unit * _STEPS_A_GREY)
+    return points[: _scan(levels, least, differences, flags, flags.view(np.uint64), points)]
 
 
 @kernel
 def _scan(
-    levels: np.ndarray, least: f32, ring: np.ndarray, flags: np.ndarray, words: np.ndarray, out: np.ndarray
+    levels: np.ndarray, least: i16, ring: np.ndarray, flags: np.ndarray, words: np.ndarray, out: np.ndarray
 ) -> int:
     """Find extrema row by row. `ring` holds the last three rows of differences, so they stay in cache."""
     _, height, width = levels.shape
@@ -146,7 +168,7 @@ def _scan(
                 )  # fmt: skip
             for word in range(len(words)):
                 if words[word]:
-                    for i in range(2 * word, 2 * word + 2):
+                    for i in range(_FLAGS_A_WORD * word, _FLAGS_A_WORD * (word + 1)):
                         if flags[i] and i < width - 2 * _BORDER and count < len(out):
                             count += _refine(above, here, below, level, y - 1, i + _BORDER, out[count])
     return count
@@ -181,6 +203,6 @@ def _refine(above: np.ndarray, here: np.ndarray, below: np.ndarray, s: int, y: i
     out[1] = y + shift_y
     dss = here[s + 1, x] + here[s - 1, x] - 2 * value
     out[2] = s - (here[s + 1, x] - here[s - 1, x]) / (2 * dss)
-    out[3] = abs(value)
+    out[3] = abs(value) / _STEPS_A_GREY
     out[4], out[5], out[6] = 4 * determinant / (dxx + dyy) ** 2, -(dxx + dyy) / value, -dss / value
     return 1

@@ -16,10 +16,12 @@ from cbir.describe.kernels import helper, kernel
 _ANGLE_BINS = 36
 _ANGLE_GRID, _ANGLE_STEP = 13, 0.8  # samples a side, and the σ between them
 _GRID, _STEP = 18, 0.9  # 16 × 16 gradients
+_BOTTOM = 2 * _GRID**2  # the two pixels above each sample come first, and from here the two below
 _CLIP = 0.2  # of the descriptor's length, so that one hard edge cannot outweigh the rest
 _DIMENSIONS = 128  # 4 × 4 cells of 8 directions
-_ROW_BINS = 48  # one row of gradients pools into 4 cells, and an empty one at each side
-_POOLED_BINS = 16 * _ROW_BINS
+_ROW_BINS = 16 * 8
+_COLUMNS_START = 16 * _ROW_BINS  # after the bins of each row of gradients come those of each row of cells
+_POOLED_BINS = _COLUMNS_START + 4 * _ROW_BINS
 _SMOOTHED_START = _ANGLE_BINS + 12  # the smoothed angles share their array with the raw ones, and follow them
 
 f32 = np.float32
@@ -40,6 +42,7 @@ def _offsets(side: int) -> np.ndarray:
 _ANGLE_WINDOW = _window(_ANGLE_GRID, 2.6)
 _WINDOW = _window(_GRID, 8.0)
 _ANGLE_OFFSETS, _OFFSETS = _offsets(_ANGLE_GRID), _offsets(_GRID)
+_CELL_WEIGHTS = (1 - abs(np.arange(16) - 1.5 - 4 * np.arange(4)[:, None]) / 4).clip(0).astype(f32)
 _MIRRORED = np.arange(_DIMENSIONS).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
 
@@ -88,17 +91,15 @@ def _describe_octave(
     angles: np.ndarray,
 ) -> None:
     histogram, fractions = np.empty(_POOLED_BINS, f32), np.empty(2 * len(patch), f32)
-    corners = np.empty(len(patch), np.uint32)
+    corners, around = np.empty(len(patch), np.uint32), np.empty(2 * _BOTTOM, np.int16)
     for row in rows:
         x, y, level = points[row, 0], points[row, 1], points[row, 2]
         image, sigma = levels[int(level + 0.5)], BASE_SIGMA * 2.0 ** (level / SCALES)
-        _sample(image, x, y, f32(sigma * _ANGLE_STEP), f32(0), _ANGLE_OFFSETS, corners, fractions, patch)
+        _sample(image, x, y, f32(sigma * _ANGLE_STEP), f32(0), _ANGLE_OFFSETS, corners, fractions, around, patch)
         _gradients(patch, _ANGLE_GRID, _ANGLE_WINDOW, magnitude, turn)
         angle = _dominant_angle(magnitude, turn, histogram)
-        step = sigma * _STEP
-        _sample(
-            image, x, y, f32(step * math.cos(angle)), f32(step * math.sin(angle)), _OFFSETS, corners, fractions, patch
-        )
+        step_x, step_y = f32(sigma * _STEP * math.cos(angle)), f32(sigma * _STEP * math.sin(angle))
+        _sample(image, x, y, step_x, step_y, _OFFSETS, corners, fractions, around, patch)
         _gradients(patch, _GRID, _WINDOW, magnitude, turn)
         _pool(magnitude, turn, histogram, descriptors[row])
         angles[row] = angle
@@ -114,6 +115,7 @@ def _sample(
     grid: np.ndarray,
     corners: np.ndarray,
     fractions: np.ndarray,
+    around: np.ndarray,
     patch: np.ndarray,
 ) -> None:
     """Read a square grid around x, y whose rows advance by the step. Outside the image the edge repeats."""
@@ -127,11 +129,16 @@ def _sample(
         v = f32(0) if v < 0 else last_y if v > last_y else v
         column, row = np.int32(u), np.int32(v)
         corners[k], right[k], down[k] = row * np.int32(width) + column, u - f32(column), v - f32(row)
+    # Then the four pixels around each, which has to be done one by one, and last the blend, which vectorises again.
     one, below = np.uint64(1), np.uint64(width)
     for k in range(grid.shape[1]):
         i = np.uint64(corners[k])  # unsigned indices skip Numba's wraparound check
-        top = flat[i] + right[k] * (flat[i + one] - flat[i])
-        bottom = flat[i + below] + right[k] * (flat[i + below + one] - flat[i + below])
+        around[2 * k], around[2 * k + 1] = flat[i], flat[i + one]
+        around[2 * k + _BOTTOM], around[2 * k + _BOTTOM + 1] = flat[i + below], flat[i + below + one]
+    for k in range(grid.shape[1]):
+        a, b = f32(around[2 * k]), f32(around[2 * k + 1])
+        c, d = f32(around[2 * k + _BOTTOM]), f32(around[2 * k + _BOTTOM + 1])
+        top, bottom = a + right[k] * (b - a), c + right[k] * (d - c)
         patch[k] = top + down[k] * (bottom - top)
 
 
@@ -180,32 +187,31 @@ def _dominant_angle(magnitude: np.ndarray, turn: np.ndarray, histogram: np.ndarr
 
 
 @helper
-def _pool(magnitude: np.ndarray, turn: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Pool 16 × 16 gradients into 4 × 4 cells of 8 directions: along each row first, then down."""
-    for i in range(_POOLED_BINS):
-        rows[i] = 0
-    for x in range(16):
-        cell = (x + 2) // 4  # counting an empty cell at each side
-        right = f32(((x + 2) % 4 + 0.5) / 4)
-        for y in range(16):
-            i = (y + 1) * _GRID + x + 1
+def _pool(magnitude: np.ndarray, turn: np.ndarray, bins: np.ndarray, out: np.ndarray) -> None:
+    """Pool 16 × 16 gradients into 4 × 4 cells of 8 directions. Each has its own bins, so that the sums vectorise."""
+    for i in range(_COLUMNS_START):
+        bins[i] = 0
+    for y in range(16):
+        for x in range(16):
+            i, first = (y + 1) * _GRID + x + 1, y * _ROW_BINS + x * 8
             position = turn[i] * f32(8)
             low = np.int32(position)
             upper = magnitude[i] * (position - f32(low))
-            lower = magnitude[i] - upper
-            first, second = y * _ROW_BINS + cell * 8 + (low & 7), y * _ROW_BINS + cell * 8 + ((low + 1) & 7)
-            rows[first] += lower - lower * right
-            rows[second] += upper - upper * right
-            rows[first + 8] += lower * right
-            rows[second + 8] += upper * right
-    for i in range(_DIMENSIONS):
-        out[i] = 0
-    for cell in range(4):
-        for y in range(16):
-            weight = f32(1 - abs(y - 1.5 - 4 * cell) / 4)
-            if weight > 0:
-                for i in range(32):
-                    out[cell * 32 + i] += weight * rows[y * _ROW_BINS + 8 + i]
+            bins[first + (low & 7)], bins[first + ((low + 1) & 7)] = magnitude[i] - upper, upper
+    for down in range(4):
+        for i in range(_ROW_BINS):
+            total = f32(0)
+            for y in range(16):
+                if _CELL_WEIGHTS[down, y] > 0:
+                    total += _CELL_WEIGHTS[down, y] * bins[y * _ROW_BINS + i]
+            bins[_COLUMNS_START + down * _ROW_BINS + i] = total
+    for down in range(4):
+        for across in range(4):
+            for i in range(8):
+                total = f32(0)
+                for x in range(16):
+                    total += _CELL_WEIGHTS[across, x] * bins[_COLUMNS_START + down * _ROW_BINS + x * 8 + i]
+                out[down * 32 + across * 8 + i] = total
     energy, total = f32(0), f32(1e-12)
     for i in range(_DIMENSIONS):
         energy += out[i] * out[i]
