@@ -1,7 +1,7 @@
 """Run the wheel on an emulated 64-bit Arm processor, query indexes that were built here, and compare the answers.
 
-It needs Debian with qemu-user, and the test extra. It fetches Debian's Python and the wheels for Arm into a temporary
-folder, and takes about a quarter of an hour.
+It needs Debian with qemu-user, and the test extra. It fetches Debian testing's Python and the wheels for Arm into a
+temporary folder, and takes about a quarter of an hour.
 """
 
 import json
@@ -19,6 +19,7 @@ from scripts.benchmarks.scale import grow
 from scripts.common import CHECKOUT, DATA, build_wheel, print_markdown
 from tests.support.datasets import groups
 
+ARCHIVE = "http://deb.debian.org/debian testing main"  # the stable releases have an older Python
 PROCESSOR = "cortex-a72"  # a Raspberry Pi 4's
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -29,11 +30,15 @@ def debian_root(scratch):
     for folder in ("lists/partial", "archives/partial"):
         (state / folder).mkdir(parents=True)
     (state / "status").touch()
+    (state / "sources.list").write_text(f"deb {ARCHIVE}\n")
     settings = {"Dir::State": state, "Dir::State::status": state / "status", "Dir::Cache": state}
     settings |= {"APT::Architecture": "arm64", "APT::Architectures": "arm64", "APT::Install-Recommends": "false"}
+    settings |= {"Dir::Etc::SourceList": state / "sources.list", "Dir::Etc::SourceParts": "-"}
     apt = ["apt-get", "-qq", "-y", *(f"-o{name}={value}" for name, value in settings.items())]
     subprocess.check_call([*apt, "update"])
     subprocess.check_call([*apt, "install", "--download-only", PYTHON, "libstdc++6"])
+    (root / "usr/lib").mkdir(parents=True)
+    (root / "lib").symlink_to("usr/lib")  # as base-files does, and where the programs look for their loader
     for package in (state / "archives").glob("*.deb"):
         subprocess.check_call(["dpkg", "--extract", package, root])
     return root
