@@ -15,7 +15,6 @@ from cbir.media.pixels import halved
 
 _NODES = 32  # along the longer side
 _WALK_SIGMA = 0.15  # of the mean side
-_SHARPENING = 1.5
 _GABOR_BORDER, _NODE_BORDER = 13, 4
 _DKL_FROM_LINEAR_RGB = np.array([[0.413, 1.343, 0.260], [0.633, -0.370, -0.266], [-0.171, -0.528, 0.696]], np.float32)
 
@@ -37,7 +36,7 @@ def _wave(frequency: float) -> tuple[np.ndarray, np.ndarray]:
 _ACROSS_WAVE = _bell(4, 11)
 _AXIAL_WAVE, _DIAGONAL_WAVE = _wave(2), _wave(math.sqrt(2))
 _AXIAL_WAVE[0][:] -= _AXIAL_WAVE[0].mean()
-_ALONG_DIAGONAL = np.diag(_bell(math.sqrt(6), 6))  # widens σ 2 to 4, in steps of √2 pixels
+_ALONG_DIAGONAL = np.diag(_bell(math.sqrt(6), 6)[1:-1])  # widens σ 2 to 4, in steps of √2 pixels
 
 
 def gbvs_map(pixels: np.ndarray) -> np.ndarray:
@@ -52,7 +51,8 @@ def gbvs_map(pixels: np.ndarray) -> np.ndarray:
     for _ in range(3):
         level = halved(level)
         maps += _feature_maps(level, grid)
-    activation = equilibrium(np.stack(maps)) ** f32(_SHARPENING)
+    activation = equilibrium(np.array(maps))
+    activation *= np.sqrt(activation)  # the power 1.5 sharpens each map
     master = cv2.GaussianBlur(activation.sum(axis=0) * _fade(grid[1], grid[0], _NODE_BORDER), (5, 5), 0.64)
     low, high = master.min(), master.max()
     return (master - low) / (high - low) if high > low else np.ones_like(master)
@@ -97,35 +97,43 @@ def _weight_sums(maps: np.ndarray, nearness: np.ndarray, sums: np.ndarray) -> No
 
 
 def _feature_maps(level: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:
-    rgb = level.astype(f32) * f32(1 / 255)
-    red, green, blue = cv2.split(rgb)
-    intensity = np.maximum(np.maximum(red, green), blue)
+    red, green, blue = cv2.split(level)
+    intensity = cv2.max(cv2.max(red, green), blue) * f32(1 / 255)
     fade = _fade(*intensity.shape, _GABOR_BORDER)
     maps = [intensity, *(energy * fade for energy in _gabor_energies(intensity - intensity.mean()))]
     shrunk = [cv2.resize(plane, grid, interpolation=cv2.INTER_AREA) for plane in maps]
     if np.array_equal(red, green) and np.array_equal(red, blue):
         return shrunk
-    linear = cv2.resize(rgb * rgb, grid, interpolation=cv2.INTER_AREA)
+    linear = cv2.resize(np.square(level * f32(1 / 255)), grid, interpolation=cv2.INTER_AREA)
     return [*shrunk, *cv2.split(cv2.transform(linear, _DKL_FROM_LINEAR_RGB))]
 
 
 def _gabor_energies(image: np.ndarray) -> list[np.ndarray]:
     """|even| + |odd| at four orientations, from one-dimensional passes instead of 27 × 27 filters."""
-    even, odd = _AXIAL_WAVE
-    pairs = [
-        (cv2.sepFilter2D(image, -1, even, _ACROSS_WAVE), cv2.sepFilter2D(image, -1, odd, _ACROSS_WAVE)),
-        (cv2.sepFilter2D(image, -1, _ACROSS_WAVE, even), cv2.sepFilter2D(image, -1, _ACROSS_WAVE, odd)),
+    down, across = _filtered(image, _ACROSS_WAVE[:, None]), _filtered(image, _ACROSS_WAVE[None])
+    energies = [
+        _energy(*(_filtered(down, wave[None]) for wave in _AXIAL_WAVE)),
+        _energy(*(_filtered(across, wave[:, None]) for wave in _AXIAL_WAVE)),
     ]
     # The angle-sum identities give both diagonal waves from the same four separable products.
+    cos, sin = (_filtered(image, wave[None]) for wave in _DIAGONAL_WAVE)
     cos_cos, cos_sin, sin_cos, sin_sin = (
-        cv2.sepFilter2D(image, -1, across, down) for across in _DIAGONAL_WAVE for down in _DIAGONAL_WAVE
+        _filtered(half, wave[:, None]) for half in (cos, sin) for wave in _DIAGONAL_WAVE
     )
     for along, halves in (
         (_ALONG_DIAGONAL, (cos_cos + sin_sin, sin_cos - cos_sin)),
         (_ALONG_DIAGONAL[::-1].copy(), (cos_cos - sin_sin, sin_cos + cos_sin)),
     ):
-        pairs.append((cv2.filter2D(halves[0], -1, along[1:-1, 1:-1]), cv2.filter2D(halves[1], -1, along[1:-1, 1:-1])))
-    return [np.abs(even) + np.abs(odd) for even, odd in pairs]
+        energies.append(_energy(*(_filtered(half, along) for half in halves)))
+    return energies
+
+
+def _filtered(image: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    return cv2.filter2D(image, -1, taps)
+
+
+def _energy(even: np.ndarray, odd: np.ndarray) -> np.ndarray:
+    return np.add(np.abs(even, out=even), np.abs(odd, out=odd), out=even)
 
 
 @functools.lru_cache(maxsize=64)
