@@ -46,13 +46,16 @@ def gbvs_map(pixels: np.ndarray) -> np.ndarray:
     # The authors' scales are for photos of the usual size; a tiny picture would have nothing left at 1/16.
     zoom = max(1.0, 8 * _NODES / max(width, height))
     level = cv2.resize(pixels, None, fx=zoom, fy=zoom) if zoom > 1 else pixels
-    level = halved(level)
-    maps = []
-    for _ in range(3):
-        level = halved(level)
-        maps += _feature_maps(level, grid)
-    activation = equilibrium(np.array(maps))
+    levels = [halved(halved(level))]
+    for _ in range(2):
+        levels.append(halved(levels[-1]))
+    intensities = list(map(_intensity, levels))
+    orientation = [each for intensity in intensities for each in _orientation_maps(intensity, grid)]
+    # Reduced to the grid, intensity and colour hardly differ between the scales, so the middle one stands for all.
+    plain = [_on_grid(intensities[1], grid), *_colour_maps(levels[1], grid)]
+    activation = equilibrium(np.array(orientation + plain))
     activation *= np.sqrt(activation)  # the power 1.5 sharpens each map
+    activation[len(orientation) :] *= len(levels)
     master = cv2.GaussianBlur(activation.sum(axis=0) * _fade(grid[1], grid[0], _NODE_BORDER), (5, 5), 0.64)
     low, high = master.min(), master.max()
     return (master - low) / (high - low) if high > low else np.ones_like(master)
@@ -96,16 +99,25 @@ def _weight_sums(maps: np.ndarray, nearness: np.ndarray, sums: np.ndarray) -> No
             sums[m, node], sums[m + 1, node], sums[m + 2, node], sums[m + 3, node] = sum_a, sum_b, sum_c, sum_d
 
 
-def _feature_maps(level: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:
+def _on_grid(plane: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(plane, grid, interpolation=cv2.INTER_AREA)
+
+
+def _intensity(level: np.ndarray) -> np.ndarray:
+    return functools.reduce(cv2.max, cv2.split(level)) * f32(1 / 255)
+
+
+def _colour_maps(level: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:
+    """A grey picture has none."""
     red, green, blue = cv2.split(level)
-    intensity = cv2.max(cv2.max(red, green), blue) * f32(1 / 255)
-    fade = _fade(*intensity.shape, _GABOR_BORDER)
-    maps = [intensity, *(energy * fade for energy in _gabor_energies(intensity - intensity.mean()))]
-    shrunk = [cv2.resize(plane, grid, interpolation=cv2.INTER_AREA) for plane in maps]
     if np.array_equal(red, green) and np.array_equal(red, blue):
-        return shrunk
-    linear = cv2.resize(np.square(level * f32(1 / 255)), grid, interpolation=cv2.INTER_AREA)
-    return [*shrunk, *cv2.split(cv2.transform(linear, _DKL_FROM_LINEAR_RGB))]
+        return []
+    return list(cv2.split(cv2.transform(_on_grid(np.square(level * f32(1 / 255)), grid), _DKL_FROM_LINEAR_RGB)))
+
+
+def _orientation_maps(intensity: np.ndarray, grid: tuple[int, ...]) -> list[np.ndarray]:
+    fade = _fade(*intensity.shape, _GABOR_BORDER)
+    return [_on_grid(energy * fade, grid) for energy in _gabor_energies(intensity - intensity.mean())]
 
 
 def _gabor_energies(image: np.ndarray) -> list[np.ndarray]:
