@@ -1,5 +1,6 @@
 """Label pictures with a category model."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -46,8 +47,7 @@ def predict(model: CategoryModel, image: Source) -> Prediction:
 def predict_stored(model: CategoryModel, catalogue: Catalogue) -> Iterator[Prediction]:
     """For each indexed file's first picture, from the embedding that the index holds. No file is read."""
     entries = sorted(catalogue.files(), key=lambda entry: entry.path)
-    for start in range(0, len(entries), _PICTURES_A_READ):
-        some = entries[start : start + _PICTURES_A_READ]
+    for some in itertools.batched(entries, _PICTURES_A_READ, strict=False):
         records = catalogue.records_by_id([entry.id for entry in some])
         for entry in some:
             if (record := records.get(entry.id)) and EMBEDDING in record.descriptors:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import logging
 import os
 import sys
@@ -41,8 +42,8 @@ def print_thumbnails(labels: Sequence[str], found: Sequence[Result | Sighting], 
     images = [_thumbnail(drawing, shown(each, index.store.catalogue), each.region) for each in found]
     drawn = [(label, image) for label, image in zip(labels, images, strict=True) if image]
     across = max(1, console.width // (_COLUMNS + 2))
-    for start in range(0, len(drawn), across):
-        captions, row = zip(*drawn[start : start + across], strict=True)
+    for some in itertools.batched(drawn, across, strict=False):
+        captions, row = zip(*some, strict=True)
         strip = Table.grid(padding=(0, 2))
         for _ in captions:
             strip.add_column(width=_COLUMNS, no_wrap=True)

@@ -48,8 +48,8 @@ class Segment:
         postings = faiss.IndexBinaryIVF(faiss.IndexBinaryFlat(_BITS), _BITS, words)
         postings.is_trained, postings.nprobe = True, 1
         summaries: list[tuple[Any, ...]] = []
-        lengths, records = np.zeros(words, np.int64), iter(records)
-        while batch := list(itertools.islice(records, _RECORDS_A_BATCH)):
+        lengths = np.zeros(words, np.int64)
+        for batch in itertools.batched(records, _RECORDS_A_BATCH, strict=False):
             lengths += _add(postings, [record.features for _, record in batch], first_slot=len(summaries))
             summaries += [
                 (id_, record.size, len(record.features), *(record.descriptors[name].copy() for name in dimensions))
