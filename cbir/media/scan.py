@@ -84,7 +84,7 @@ class _Walk:
                     continue
                 if self._scope.passes_over(root, entry.path, entry.name, is_folder):
                     continue
-                if entry.is_symlink():
+                if entry.is_symlink() or entry.is_junction():
                     self._note_link(root, entry, real_folder)
                 elif is_folder:
                     subfolders.append(entry.path)
