@@ -86,7 +86,7 @@ def _changed_blocks(coarse: Frame, fine: Frame, transform: np.ndarray) -> np.nda
 
 
 def _resamplings(luma: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    """The fine frame on the coarse one's pixels, reduced by each of the usual filters. None, if it is no larger."""
+    """The fine frame on the coarse one's pixels, reduced by each of the usual filters. Empty, if it is no larger."""
     image, reduced_size = Image.fromarray(luma), size_to_warp_at(luma, transform, size)
     reduced = (image.resize(reduced_size, resampler) for resampler in _RESAMPLERS if reduced_size != image.size)
     return [warped(np.asarray(each), transform, size) for each in reduced]
