@@ -20,7 +20,9 @@ REVISION = MODELS["dinov2-small"].source.revision
 @pytest.fixture
 def empty_machine(tmp_path):
     """The environment of one that has no cache and no network."""
-    return ENVIRONMENT | {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    # Nor has it this one's settings for the hub: a huge timeout overflows in the hub's HTTP library.
+    plain = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("HF_HUB_")}
+    return plain | {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
 
 
 @pytest.fixture
