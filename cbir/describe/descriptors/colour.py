@@ -22,6 +22,7 @@ f32 = np.float32
 
 
 def _describe(scene: Scene) -> np.ndarray:
+    # Every other pixel. A strided view would be copied by each of OpenCV's calls.
     pixels = _evenly_lit(cv2.resize(scene.thumbnail, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST))
     hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV_FULL).reshape(-1, 3).astype(np.int32)
     hue_bin, saturation_bin, value_bin = (hsv[:, axis] * bins >> 8 for axis, bins in enumerate(_FINE_BINS))
