@@ -1,7 +1,6 @@
 """What the benchmarks share: where the data is, the unit of time, and how to measure."""
 
 import contextlib
-import functools
 import os
 import resource
 import subprocess
@@ -91,13 +90,26 @@ def sift_seconds():
     return cpu_time(lambda grey: cv2.SIFT_create().detectAndCompute(grey, None), greys)
 
 
-@functools.cache
+_B_LASTS = 60  # seconds
+_b, _b_expires = 0.0, 0.0
+
+
 def unit_b():
     """B: the mean CPU seconds of OpenCV's SIFT on a grey UKBench picture, on one thread.
 
-    By the luck of the heap, glibc may fault the pyramid in anew for each picture, which adds over half. B is
-    taken without that, so it is steady, and ratios to it are on the strict side.
+    A shared host's speed drifts within a long run, so B is taken again once it is a minute old. That costs CPU time:
+    ask for it straight after a measurement, never during one.
     """
+    global _b, _b_expires
+    if time.monotonic() > _b_expires:
+        _b, _b_expires = _measure_b(), time.monotonic() + _B_LASTS
+        print(f"B = {1000 * _b:.1f} ms", file=sys.stderr, flush=True)
+    return _b
+
+
+def _measure_b():
+    # By the luck of the heap, glibc may fault the pyramid in anew for each picture, which adds over half. B is
+    # taken without that, so it is steady, and ratios to it are on the strict side.
     keep_memory = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**30))
     script = "from scripts.common import sift_seconds; print(sift_seconds())"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=CHECKOUT, env=os.environ | keep_memory)

@@ -95,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-baseline", action="store_true", help="the baseline takes most of the time")
     arguments = parser.parse_args()
-    print(f"B = {1000 * unit_b():.1f} ms; with this process's heap as it is, {1000 * sift_seconds():.1f} ms\n")
+    print(f"With this process's heap as it is, OpenCV's SIFT takes {sift_seconds() / unit_b():.2f} B\n")
     with tempfile.TemporaryDirectory() as scratch:
         indexes = {name: cbir.Index.create(Path(scratch, name)) for name in (*SETS, "scenes8")}
         ours = our_column(indexes, Path(scratch))

@@ -140,7 +140,6 @@ def main():
     chosen = parser.parse_args().parts or list(parts)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part named {min(unknown)}")
-    print(f"B is {1000 * unit_b():.0f} ms\n")
     with tempfile.TemporaryDirectory() as scratch:
         for part in chosen:
             parts[part](Path(scratch))

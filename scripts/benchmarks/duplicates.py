@@ -250,7 +250,6 @@ def main():
     parser.add_argument("--max-features", type=int, default=cbir.Settings.max_features)
     parser.add_argument("--peer", help="a Python with imagededup")
     arguments = parser.parse_args()
-    print(f"B = {1000 * unit_b():.1f} ms\n")
     with tempfile.TemporaryDirectory() as name:
         for part in arguments.parts or parts:
             parts[part](arguments, (arguments.keep or Path(name)).resolve())

@@ -189,7 +189,6 @@ def main():
     arguments = parser.parse_args()
     for measure in arguments.saliency:
         check_settings(cbir.Settings(saliency=measure))
-    print(f"B = {1000 * unit_b():.0f} ms\n")
     with one_thread():
         targets() if arguments.part == "targets" else table(arguments.features, arguments.saliency, arguments.ranking)
 

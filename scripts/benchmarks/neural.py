@@ -214,7 +214,6 @@ def main():
     parser.add_argument("--peer", metavar="PYTHON", default="python3")
     parser.add_argument("--keep", metavar="DIR", type=Path, help="keep the indexes here, for the next run")
     arguments = parser.parse_args()
-    print(f"B is {1000 * unit_b():.0f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab((arguments.keep or Path(folder)).resolve(), arguments.peer)
         for name in arguments.parts or parts:

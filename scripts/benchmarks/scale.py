@@ -149,7 +149,6 @@ def main():
     parser.add_argument("--max-features", type=int, default=128)
     arguments = parser.parse_args()
     settings = cbir.Settings(max_features=arguments.max_features)
-    print(f"B = {1000 * unit_b():.1f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
         scratch, columns = Path(folder).resolve(), []
         (root := scratch / "stand-ins").mkdir()

@@ -274,7 +274,6 @@ def main():
     parser.add_argument("part", choices=parts)
     parser.add_argument("files", nargs="*", type=Path)
     arguments = parser.parse_args()
-    print(f"B is {1000 * unit_b():.0f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
         parts[arguments.part](Path(folder).resolve(), arguments.files)
 

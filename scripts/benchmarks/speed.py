@@ -237,7 +237,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="stages|routes|commands", help="by default, all")
     parts = parser.parse_args().parts or ["stages", "routes", "commands"]
-    print(f"B = {1000 * unit_b():.1f} ms\n")
     with tempfile.TemporaryDirectory() as folder:
         index = cbir.Index.create(Path(folder, "index"))
         index.add(DATA / "ukbench/images")
