@@ -23,6 +23,8 @@ _PAGE_SEAL = re.compile(rb"<!-- cbir ([0-9a-f]{16}) -->\n")
 
 def check_file(path: Path, kind: str, is_replaceable: Callable[[Path], bool]) -> None:
     """Call it before a long job."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # for any other failure, such as a closed folder, the tests below would just say no
     if path.is_dir():
         raise UsageError(f"{path} is a folder: name a file for the {kind}")
     if not path.parent.is_dir():

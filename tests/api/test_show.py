@@ -1,5 +1,6 @@
 """`cbir show` and `cbir.show`."""
 
+import errno
 import io
 import os
 
@@ -139,3 +140,10 @@ def test_a_wrong_call_gets_one_line_and_writes_nothing(cli, tmp_path, arguments,
     assert (outcome.status, outcome.err.count("\n")) == (status, 1)
     assert reason in outcome.err
     assert os.listdir() == ["1.jpg"]
+
+
+def test_a_folder_that_cannot_be_entered_is_not_called_missing(cli, tmp_path):
+    paint(tmp_path, [1])
+    os.symlink("loop", "loop")  # root may enter any folder that is merely closed
+    outcome = cli("show", "1.jpg", "-o", "loop/inner/out.png")
+    assert (outcome.status, os.strerror(errno.ELOOP) in outcome.err) == (1, True)
