@@ -130,9 +130,23 @@ class SettingSearch:
 
         def is_out(family: Settings) -> bool:
             twin = replace(family, compact=True)
-            return not family.compact and twin in families and features(family) < _ENOUGH_FEATURES * features(twin)
+            return (
+                not family.compact and twin in families and not self._holds(family, _ENOUGH_FEATURES * features(twin))
+            )
 
         return [family for family in families if not is_out(family)]
+
+    def _holds(self, family: Settings, features: float) -> bool:
+        """Whether some cap both fits and keeps so many. Sizing is slow, so it stops at the first cap that tells."""
+        caps, threshold = self._caps, self._thresholds[0]
+        while caps:
+            middle = len(caps) // 2
+            fits = not self._misfits(family, threshold, EFFORTS[0], caps[middle])
+            is_enough = self._study.storage.size(self._cut(family, threshold, caps[middle]))[0] >= features
+            if fits == is_enough:
+                return fits
+            caps = caps[middle + 1 :] if fits else caps[:middle]
+        return False
 
     def _with_each_embedding(self, settings: Settings, storage_binds: bool) -> list[Settings]:
         """From the most bytes down to none. With no pictures to judge by, the embedding stays as it is."""
