@@ -42,8 +42,7 @@ def grow(index, records):
 
 
 def repeated_patterns(scratch, ordinary):
-    base_ms, base_memory = usage(ordinary, pictures("ukbench")[::50])
-    rows = [("1,000 photos", f"{base_ms:.0f} ms", f"{base_memory / 1e6:.0f} MB", "")]
+    rows = []
     cases = [
         ("screenshots of one spreadsheet", spreadsheet, 300, 512),
         ("dotted pages", dotted_page, 200, 512),
@@ -59,7 +58,9 @@ def repeated_patterns(scratch, ordinary):
         records = [record for _, record in index.store.catalogue.records()]
         for size in (count, 10 * count):
             grow(index, [records[number % len(records)] for number in range(len(index), size)])
-            ms, memory = usage(index, paths[:6])
+            # They take turns, so that a change in the machine's pace touches both alike.
+            turns = [(usage(ordinary, pictures("ukbench")[::50]), usage(index, paths[:6])) for _ in range(3)]
+            (base_ms, base_memory), (ms, memory) = np.min(turns, axis=0)
             features = np.mean([len(record.features) for record in records])
             rows.append(
                 (
@@ -69,7 +70,7 @@ def repeated_patterns(scratch, ordinary):
                     f"{features:.0f}",
                 )
             )
-    print_markdown(("Among", "A warm query", "Peak memory", "Features a picture"), rows)
+    print_markdown(("Among, against 1,000 photos", "A warm query", "Peak memory", "Features a picture"), rows)
 
 
 def many_matches(scratch, index):

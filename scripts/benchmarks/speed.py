@@ -185,6 +185,19 @@ def commands(scratch):
     print_markdown(headers, [(name, *cells) for name, cells in rows.items()])
 
 
+def tuning(scratch):
+    """The two commands take turns, so that a change in the machine's pace touches both alike."""
+    rows = []
+    for count in (24, 1000):
+        jobs = calls(count, Path(tempfile.mkdtemp(dir=scratch)))
+        folders = [scratch / f"tuned {count}, {turn}" for turn in range(5)]
+        turns = [[run_cbir(*jobs[job][0], "--index", at).cpu for job in ("index", "tune --apply")] for at in folders]
+        ratios = ", ".join(f"{tune / index:.2f}" for index, tune in turns)
+        index, tune = np.median(turns, axis=0)
+        rows.append((f"{count:,}", in_b(index, 0), in_b(tune, 0), f"{tune / index:.2f}", ratios))
+    print_markdown(("Pictures", "index, B", "tune --apply, B", "Their ratio", "In each turn"), rows)
+
+
 def large_photos(scratch):
     """A 12-megapixel photo as a phone saves it, in each of its formats. A HEIC holds a thumbnail of 320 px."""
     with Image.open(pictures("camera")[0]) as original:
@@ -235,8 +248,8 @@ def routes(index, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="stages|routes|commands", help="by default, all")
-    parts = parser.parse_args().parts or ["stages", "routes", "commands"]
+    parser.add_argument("parts", nargs="*", metavar="stages|routes|commands|tuning", help="by default, all")
+    parts = parser.parse_args().parts or ["stages", "routes", "commands", "tuning"]
     with tempfile.TemporaryDirectory() as folder:
         index = cbir.Index.create(Path(folder, "index"))
         index.add(DATA / "ukbench/images")
@@ -247,6 +260,8 @@ def main():
             routes(index, Path(folder))
         if "commands" in parts:
             commands(Path(folder))
+        if "tuning" in parts:
+            tuning(Path(folder))
 
 
 if __name__ == "__main__":
