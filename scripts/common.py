@@ -97,12 +97,14 @@ _b, _b_expires = 0.0, 0.0
 def unit_b():
     """B: the mean CPU seconds of OpenCV's SIFT on a grey UKBench picture, on one thread.
 
-    A shared host's speed drifts within a long run, so B is taken again once it is a minute old. That costs CPU time:
-    ask for it straight after a measurement, never during one.
+    A shared host's speed drifts within a long run, so B is taken again once it is a minute old.
     """
-    global _b, _b_expires
+    global _b, _b_expires, _seconds_spent_asking
     if time.monotonic() > _b_expires:
+        started = cpu_seconds()
         _b, _b_expires = _measure_b(), time.monotonic() + _B_LASTS
+        spent = cpu_seconds() - started
+        _seconds_spent_asking += spent  # or it would count towards a measurement that is under way
         print(f"B = {1000 * _b:.1f} ms", file=sys.stderr, flush=True)
     return _b
 
