@@ -38,10 +38,25 @@ def pack_geometry(xy: np.ndarray, scale: np.ndarray, angle: np.ndarray, width: f
 
 def unpack_geometry(geometry: np.ndarray, width: float, height: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Positions (n × 2), scales and angles, for a picture of this size."""
-    x, y, scale_step, angle_step = geometry_steps(geometry)
-    xy = (np.stack([x, y], axis=1) + 0.5) * (width, height) / POSITION_STEPS
+    scale_step, angle_step = geometry_steps(geometry)[2:]
     scale = np.exp2(scale_step / SCALE_STEPS_AN_OCTAVE) * _SMALLEST_SCALE * math.sqrt(width * height)
-    return xy, scale, angle_step * (2 * np.pi / ANGLE_STEPS)
+    return positions(geometry) * (width, height), scale, angle_step * (2 * np.pi / ANGLE_STEPS)
+
+
+def positions(geometry: np.ndarray) -> np.ndarray:
+    """n × 2, as fractions of the picture's width and height."""
+    return (np.stack(geometry_steps(geometry)[:2], axis=1) + 0.5) / POSITION_STEPS
+
+
+def poses(geometry: np.ndarray) -> np.ndarray:
+    """Each scale and angle as one complex number, for a picture of unit area."""
+    return _every_pose().take(geometry >> SCALE_SHIFT)
+
+
+@functools.cache
+def _every_pose() -> np.ndarray:
+    _, scale, angle = unpack_geometry(np.arange(SCALE_STEPS * ANGLE_STEPS) << SCALE_SHIFT, 1, 1)
+    return scale * np.exp(1j * angle)
 
 
 def mirror_geometry(geometry: np.ndarray) -> np.ndarray:

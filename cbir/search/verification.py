@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from cbir.core.geometry import unpack_geometry
-from cbir.search.affine import fit_maps
+from cbir.core.geometry import poses, positions
+from cbir.search.affine import COS, IMAGINARY, REAL, SIN, WORTH, U, V, X, Y, fit_maps
 from cbir.search.votes import FEWEST_FEATURES, USUAL_FEATURES, Matches
 
 if TYPE_CHECKING:  # `precompile` imports this module, and has to stay small
@@ -111,12 +111,12 @@ def verify(
     query_geometry: np.ndarray,
     query_size: tuple[int, int],
     snapshot: Snapshot,
-    positions: np.ndarray | None = None,
+    places: np.ndarray | None = None,
 ) -> dict[int, Fit]:
-    """The fits of those slots that have one, verified or not. Sparse matches need the slots' `positions` in them."""
+    """The fits of those slots that have one, verified or not. Sparse matches need the slots' `places` in them."""
     if not len(slots):
         return {}
-    rows, bounds = _best_rows(matches, slots if positions is None else positions)
+    rows, bounds = _best_rows(matches, slots if places is None else places)
     worth = _WORTH_BY_DISTANCE[matches.distance[rows]]
     pairs = Pairs(slots, bounds, matches.feature[rows], matches.geometry[rows], worth, matches.share[rows])
     return verify_pairs(pairs, query_geometry, query_size, snapshot)
@@ -128,23 +128,19 @@ def verify_pairs(
     slots, bounds, feature, counts = pairs.slots, pairs.bounds, pairs.feature, np.diff(pairs.bounds)
     worth = pairs.worth * np.minimum(1, _REPEATS * pairs.share)
     ambiguous = np.bincount(np.repeat(np.arange(len(slots)), counts), worth * (1 - pairs.share), len(slots))
-    query_points, query_scale, query_angle = unpack_geometry(query_geometry, 1, 1)
-    here, (there, scale, angle) = query_points[feature], unpack_geometry(pairs.geometry, 1, 1)
+    query_points = positions(query_geometry)
     query_extent = np.array(query_size) / math.sqrt(query_size[0] * query_size[1])
     sizes = snapshot.sizes[slots]
     extents = sizes / np.sqrt(sizes.prod(axis=1, keepdims=True))
-    zoom, turn = scale / query_scale[feature], angle - query_angle[feature]
-    columns = np.column_stack(
-        [
-            here * query_extent,
-            there * np.repeat(extents, counts, axis=0),
-            zoom * np.cos(turn),
-            zoom * np.sin(turn),
-            np.cos(query_angle)[feature],
-            np.sin(query_angle)[feature],
-            worth,
-        ]
-    )
+    # A repeated pattern gives very many pairs, so what is the query's alone is worked out once for each feature.
+    own, pose = np.empty((len(query_points), WORTH + 1)), poses(query_geometry)
+    own[:, X : Y + 1] = query_points * query_extent
+    own[:, REAL : IMAGINARY + 1].view(complex)[:, 0] = 1 / pose
+    own[:, COS : SIN + 1].view(complex)[:, 0] = pose / abs(pose)
+    columns, there = own.take(feature, axis=0), positions(pairs.geometry)
+    np.multiply(there, np.repeat(extents, counts, axis=0), out=columns[:, U : V + 1])
+    columns[:, REAL : IMAGINARY + 1].view(complex)[:, 0] *= poses(pairs.geometry)
+    columns[:, WORTH] = worth
     maps, support, inlier = fit_maps(columns, bounds)
     affines = maps.reshape(-1, 2, 3) * (*query_extent, 1) / extents[:, :, None]
     stored = snapshot.feature_counts[slots]
@@ -152,7 +148,7 @@ def verify_pairs(
     fits = {}
     for i in np.flatnonzero(support).tolist():
         kept = bounds[i] + inlier[bounds[i] : bounds[i + 1]].nonzero()[0]
-        fit = Fit(float(support[i]), here[kept], there[kept], affines[i], float(needed[i]))
+        fit = Fit(float(support[i]), query_points[feature[kept]], there[kept], affines[i], float(needed[i]))
         if fit.inliers >= MIN_INLIERS and fit.support >= fit.needed:
             fit = replace(fit, coverage=_coverage(fit, query_points))
             fit = replace(
