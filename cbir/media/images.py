@@ -30,6 +30,9 @@ class Picture:
 def load_picture(source: Source, size: int = PICTURE_SIZE, box: Box | None = None) -> Picture:
     """Decode a picture, or the box within it, to a longer side of at most `size` (panoramas get more)."""
     box = None if box is None else _checked_box(box)
+    if isinstance(source, np.ndarray) and box is None and _is_ready(source, size):
+        extent = source.shape[1], source.shape[0]
+        return Picture(np.array(source, order="C"), extent, (0, 0, *extent))
     with open_frame(source) as frame:
         return _picture(frame.decode(_shrinkage(_extent(box) if box else frame.size, size)), size, box)
 
@@ -40,6 +43,11 @@ def with_tiles(frame: Frame, detail: int) -> Iterator[Picture]:
     decoded = frame.decode(_shrinkage(finest, PICTURE_SIZE))
     for box in (None, *tiles_of(decoded[1], detail)):
         yield _picture(decoded, PICTURE_SIZE, box)
+
+
+def _is_ready(array: np.ndarray, size: int) -> bool:
+    """Whether a trip through Pillow, which takes a tenth of a query's time, would leave the pixels as they are."""
+    return array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size > 0 and max(array.shape) <= size
 
 
 def _picture(decoded: Decoded, size: int, box: Box | None) -> Picture:

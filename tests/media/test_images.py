@@ -192,3 +192,13 @@ def test_every_shared_format_is_found_by_an_upright_jpeg_of_itself(tmp_path):
         # Many files show the same picture in another format. Only such twins may come before it.
         for before in results[:position]:
             assert np.corrcoef(layout(file).ravel(), layout(before.path).ravel())[0, 1] > 0.75, (file, before.path)
+
+
+@pytest.mark.parametrize("size", [(320, 240), (640, 480), (641, 480)])
+def test_an_array_gives_what_its_image_gives_and_is_not_shared(size):
+    image = painting(1, size)
+    array = np.asfortranarray(image)
+    ours, theirs = load_picture(array), load_picture(image)
+    assert (ours.size, ours.box, ours.pixels.tobytes()) == (theirs.size, theirs.box, theirs.pixels.tobytes())
+    assert ours.pixels.flags.c_contiguous
+    assert not np.shares_memory(ours.pixels, array)
