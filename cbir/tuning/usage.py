@@ -1,5 +1,6 @@
 """Measure an index in a fresh process, where nothing else inflates the memory or hides the start-up."""
 
+import csv
 import json
 import os
 import re
@@ -90,6 +91,7 @@ def program_bytes() -> int:
     while pending:
         for package in metadata.distributions(name=pending.pop()):
             if package.name not in sizes:
-                sizes[package.name] = sum(file.size or 0 for file in package.files or ())
+                record = csv.reader((package.read_text("RECORD") or "").splitlines())  # `files` would stat each one
+                sizes[package.name] = sum(int(size or 0) for _, _, size in filter(None, record))
                 pending += [re.split(r"[^\w.-]", line)[0] for line in package.requires or () if "extra" not in line]
     return sum(sizes.values())
