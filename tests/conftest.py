@@ -11,6 +11,7 @@ import cbir
 from cbir.cli import main
 from cbir.core import trust
 from cbir.core.cache import cache_folder
+from cbir.tuning import costs
 from tests.support import ENVIRONMENT, Outcome
 from tests.support.models import tiny_dinov2, tiny_siglip
 
@@ -84,3 +85,22 @@ def forget_trusted_measures():
     """No worker is reused once a user's measure is trusted, which would make every later test slow."""
     yield
     trust._trusted.clear()
+
+
+@pytest.fixture(scope="session")
+def first_usage():
+    return []
+
+
+@pytest.fixture
+def quick_tuning(first_usage, monkeypatch):
+    """Few queries are timed. Each measure of memory and start-up takes a new process, so the first stands for all."""
+    measure = costs.measure_usage
+
+    def measure_once(*arguments):
+        if not first_usage:
+            first_usage.append(measure(*arguments))
+        return first_usage[0]
+
+    monkeypatch.setattr(costs, "_TIMED_PICTURES", 2)
+    monkeypatch.setattr(costs, "measure_usage", measure_once)

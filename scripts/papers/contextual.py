@@ -134,7 +134,7 @@ def grids(study):
         return study.exact(study.count("scenes8", seed, recipe, [Trial("contextual")], sizes))
 
     rows = []
-    for side in (8,) if study.options.quick else (8, 16, 32):
+    for side in (16,) if study.options.quick else (8, 16, 32):
         sizes = [side**2 // part for part in (8, 4, 2)]
         curves = study.over_splits(f"grid-{side}", functools.partial(compute, side, sizes))
         rows.append((f"{side} × {side}", *map(spread, curves["contextual"].T)))

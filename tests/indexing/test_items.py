@@ -14,7 +14,6 @@ from PIL import Image
 
 import cbir
 from cbir.store import postings
-from cbir.tuning import costs
 from tests.support import ENVIRONMENT, contents, jpeg, paint, painting
 
 
@@ -124,8 +123,9 @@ def test_many_are_put_from_a_generator_and_bad_ones_cost_only_themselves(index):
     assert index.put_many({"k9": painting(9)}).added == 1
 
 
-def test_what_needs_the_pixels_again_is_refused_and_pruning_keeps_everything_else(index, tmp_path, dinov2, monkeypatch):
-    monkeypatch.setattr(costs, "_TIMED_PICTURES", 2)
+def test_what_needs_the_pixels_again_is_refused_and_pruning_keeps_everything_else(
+    index, tmp_path, dinov2, quick_tuning
+):
     index.add(paint(tmp_path / "photos", range(2)))
     index.put_many([(f"k{seed}", jpeg(seed), {"seed": seed}) for seed in range(2, 6)], thumbnail=True)
     before, entries = contents(index.folder), index.pictures()

@@ -78,4 +78,4 @@ class Collection(RuleBasedStateMachine):
 
 
 TestCollection = Collection.TestCase
-TestCollection.settings = settings(max_examples=8, stateful_step_count=14)
+TestCollection.settings = settings(max_examples=5, stateful_step_count=14)

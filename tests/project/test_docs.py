@@ -14,7 +14,6 @@ import cbir
 from cbir.cli import app
 from cbir.media.images import load_picture
 from cbir.media.thumbnails import encode
-from cbir.tuning import costs
 from cbir.tuning.distortions import second_shot
 from tests.support import CHECKOUT
 
@@ -45,7 +44,7 @@ COMMANDS = dict(leaves(typer.main.get_command(app)))
 
 
 @pytest.fixture
-def home(photos, tmp_path, monkeypatch):
+def home(photos, tmp_path, monkeypatch, quick_tuning):
     shutil.copytree(photos, tmp_path / "photos")
     (tmp_path / "Pictures").symlink_to(tmp_path / "photos")
     Image.open(photos / "astronaut.png").save(tmp_path / "photo.jpg")
@@ -53,7 +52,6 @@ def home(photos, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("CBIR_INDEX", raising=False)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(costs, "_TIMED_PICTURES", 2)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

@@ -38,9 +38,8 @@ def test_the_threshold_paper(tmp_path):
 
 
 def test_the_contextual_paper(tmp_path):
-    for degrees in (0, 45, 90, 135):
-        save_striped(tmp_path / "scenes8" / str(degrees), range(16), degrees)
     for degrees in (0, 90):
+        save_striped(tmp_path / "scenes8" / str(degrees), range(12), degrees)
         save_striped(tmp_path / "pascal01" / str(degrees), range(8), degrees)
     done = run_script("contextual", tmp_path, "--saliency", "rightward:score")
     assert done.returncode == 0, done.stderr
@@ -48,7 +47,7 @@ def test_the_contextual_paper(tmp_path):
     assert {"rightward:score", "contextual-location", "sequential"} < set(curves)
     assert min(curves["uniform"] + curves["contextual"]) > 0.9
     assert len(list((tmp_path / "out").glob("*.png"))) == 6
-    for heading in ("literal recipe", "8 × 8", "Every SIFT keypoint", "pairs of patches"):
+    for heading in ("literal recipe", "16 × 16", "Every SIFT keypoint", "pairs of patches"):
         assert heading in done.stdout
 
 

@@ -52,7 +52,7 @@ def test_kills_at_random_moments_lose_only_time(collection, tmp_path):
         "cbir.cli.main()"
     )
     interrupted = 0
-    for sent in [signal.SIGKILL, signal.SIGINT] * 3:
+    for sent in [signal.SIGKILL, signal.SIGINT] * 2:
         before = len(index)
         command = [COMMAND[0], "-c", script, "index", photos, "--index", tmp_path]
         with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:

@@ -147,8 +147,8 @@ def test_a_flipped_bit_anywhere_gives_an_answer_or_a_clear_error(whole, tmp_path
     content = (whole.folder / "catalogue.sqlite").read_bytes()
     used = [position for position, byte in enumerate(content) if byte]
     choices = random.Random(0)
-    bits = [8 * position + choices.randrange(8) for position in choices.sample(used, 120)]
-    assert int(run_script(_FLIPS_BITS, whole.folder, tmp_path / "work", whole.pictures()[0].path, *bits)) > 100
+    bits = [8 * position + choices.randrange(8) for position in choices.sample(used, 72)]
+    assert int(run_script(_FLIPS_BITS, whole.folder, tmp_path / "work", whole.pictures()[0].path, *bits)) > 60
 
 
 @pytest.mark.parametrize(

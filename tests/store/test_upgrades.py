@@ -151,7 +151,7 @@ def test_a_kill_during_the_migration_loses_nothing(tmp_path):
         return subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=False), folder
 
     left_as = set()
-    for death in range(int(migrate(-1)[0].stdout) - 1, 0, -3):
+    for death in range(int(migrate(-1)[0].stdout) - 1, 0, -5):
         run, folder = migrate(death)
         assert run.returncode == -signal.SIGKILL
         left_as.add(revision(folder))

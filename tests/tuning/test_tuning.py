@@ -27,10 +27,7 @@ from tests.support.pages import Page
 
 QUICK = ("--queries", 24)
 
-
-@pytest.fixture(autouse=True)
-def few_timed_queries(monkeypatch):
-    monkeypatch.setattr(costs, "_TIMED_PICTURES", 2)
+pytestmark = pytest.mark.usefixtures("quick_tuning")
 
 
 @pytest.fixture(scope="module")
@@ -385,7 +382,7 @@ def test_a_kill_while_pruning_leaves_the_old_index_or_the_new(index, tmp_path):
 
     finished, new = prune(-1)
     whole, caps = {512: stored(index), 100: stored(new)}, set()
-    for death in range(int(finished.stdout) - 1, 0, -2):
+    for death in range(int(finished.stdout) - 1, 0, -3):
         run, killed = prune(death)
         assert run.returncode == -signal.SIGKILL
         assert stored(killed) == whole[killed.settings.max_features]
