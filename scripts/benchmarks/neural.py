@@ -125,20 +125,22 @@ def tuned(lab):
     print_scores({f"{TUNED_BYTES:,} bytes": results})
 
 
+def indexing_seconds(lab, model, paths):
+    """For each picture, once the workers have the model."""
+    with cbir.Index.create(tempfile.mkdtemp(dir=lab.scratch)) as index:
+        index.add(paths[:8], model=model)
+        started = cpu_seconds()
+        index.add(paths[8:])
+        return (cpu_seconds() - started) / len(paths[8:])
+
+
 def costs(lab):
     paths, rows = pictures("ukbench")[::5], []
     for model in ("none", DINO):
-
-        def indexing(model=model):
-            with cbir.Index.create(tempfile.mkdtemp(dir=lab.scratch)) as index:
-                index.add(paths[:8], model=model)
-                started = cpu_seconds()
-                index.add(paths[8:])
-                return (cpu_seconds() - started) / len(paths[8:])
-
         index = lab.index("ukbench", model)
         cold = [run_cbir("query", paths[0], "--index", index.folder) for _ in range(5)]
-        times = least(indexing, 2), cpu_time(index.query, paths[:60]), min(run.cpu for run in cold)
+        indexing = least(functools.partial(indexing_seconds, lab, model, paths), 2)
+        times = indexing, cpu_time(index.query, paths[:60]), min(run.cpu for run in cold)
         sizes = max(run.memory for run in cold), index.info().bytes / len(index)
         rows.append((model, *(f"{seconds / unit_b():.2f} B" for seconds in times), *map(format_size, sizes)))
     rows.append(("transformers", f"{lab.peer(DINO, paths[:60])['picture_seconds'] / unit_b():.2f} B", *[""] * 4))
@@ -186,9 +188,7 @@ def classifiers(lab):
 
 
 def words(lab):
-    group, paths, started = groups("kinds")[0], pictures("kinds"), cpu_seconds()
-    index = lab.index("kinds", SIGLIP)
-    indexing = (cpu_seconds() - started) / len(paths)
+    group, paths, index = groups("kinds")[0], pictures("kinds"), lab.index("kinds", SIGLIP)
     texts = {label: f"a photo of a {label.replace('_', ' ').lower()}" for label in sorted(set(group.values()))}
     peer = lab.peer(SIGLIP, paths, list(texts.values()))
     ours = [[result.path for result in index.query_text(text, top=len(paths))] for text in texts.values()]
@@ -200,7 +200,7 @@ def words(lab):
         return title, f"{mean:.3f}", *(f"{seconds / unit_b():.2f} B" for seconds in times)
 
     rows = [
-        row("cbir", ours, cpu_time(index.query_text, list(texts.values())), indexing),
+        row("cbir", ours, cpu_time(index.query_text, list(texts.values())), indexing_seconds(lab, SIGLIP, paths[::10])),
         row("transformers", theirs, peer["text_seconds"], peer["picture_seconds"]),
     ]
     print_markdown(("", "kinds by words, mAP", "A text", "Indexing a picture"), rows)
