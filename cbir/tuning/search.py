@@ -69,6 +69,8 @@ class SettingSearch:
         limit = self._budget.max_storage or math.inf
         storage_binds = self._bytes(self._families(with_compact=False)[0]) > limit
         ladders = self._ladders(self._contenders(self._families(with_compact=storage_binds)))
+        if storage_binds and len(self._efforts) == 1:
+            ladders = (self._until_room_is_left(ladder, limit) for ladder in ladders)
         candidates = [c for ladder in ladders for c in _climb(ladder, lambda c: self._units(c).mean(), self._patience)]
         # Where time binds as well, a smaller index with a more thorough query may be the better buy.
         if storage_binds and len({effort for _, effort in candidates}) == 1:
@@ -180,6 +182,13 @@ class SettingSearch:
             if fitting and (size := self._study.storage.size(settings)) not in seen:
                 seen.add(size)
                 yield settings, effort
+
+    def _until_room_is_left(self, ladder: Iterator[Candidate], limit: float) -> Iterator[Candidate]:
+        """Once the highest cap leaves the budget ill used, higher thresholds leave more, and would not be chosen."""
+        for settings, effort in ladder:
+            yield settings, effort
+            if settings.max_features == self._loosest[0].max_features and self._bytes(settings) < _WELL_USED * limit:
+                return
 
     def _fitting_caps(self, family: Settings, threshold: float, effort: Effort) -> int:
         """How many of the caps fit the budget."""

@@ -188,14 +188,14 @@ def commands(scratch):
 def tuning(scratch):
     """The two commands take turns, so that a change in the machine's pace touches both alike."""
     rows = []
-    for count in (24, 1000):
-        jobs = calls(count, Path(tempfile.mkdtemp(dir=scratch)))
-        folders = [scratch / f"tuned {count}, {turn}" for turn in range(5)]
-        turns = [[run_cbir(*jobs[job][0], "--index", at).cpu for job in ("index", "tune --apply")] for at in folders]
+    for count, budget in ((24, "150kB"), (1000, "9MB"), (1000, "2MB")):
+        own = Path(tempfile.mkdtemp(dir=scratch))
+        jobs = calls(count, own)["index"][0], ["tune", "--max-storage", budget, "--apply", "--yes"]
+        turns = [[run_cbir(*job, "--index", own / f"index {turn}").cpu for job in jobs] for turn in range(5)]
         ratios = ", ".join(f"{tune / index:.2f}" for index, tune in turns)
         index, tune = np.median(turns, axis=0)
-        rows.append((f"{count:,}", in_b(index, 0), in_b(tune, 0), f"{tune / index:.2f}", ratios))
-    print_markdown(("Pictures", "index, B", "tune --apply, B", "Their ratio", "In each turn"), rows)
+        rows.append((f"{count:,}", budget, in_b(index, 0), in_b(tune, 0), f"{tune / index:.2f}", ratios))
+    print_markdown(("Pictures", "Budget", "index, B", "tune --apply, B", "Their ratio", "In each turn"), rows)
 
 
 def large_photos(scratch):

@@ -209,6 +209,12 @@ def test_a_tight_budget_gets_the_compact_form_and_learnt_sampling_and_says_what_
     assert (index.settings.sampling, index.settings.compact, index.info().bytes <= 29_000) == ("learnt", True, True)
 
 
+def test_no_threshold_is_tried_where_the_compact_form_fits_whole_with_room_to_spare(index):
+    plan = index.tuner.plan(Budget(int(0.7 * index.info().bytes)), evidence=cbir.Evidence(queries=8))
+    assert plan.choice.settings == replace(index.settings, compact=True)
+    assert {trial.settings.threshold for trial in plan.tried} == {0}
+
+
 def test_the_sampler_stays_while_a_picture_is_missing(tmp_path):
     index = cbir.Index.create(tmp_path / "index", cbir.Settings(sampling="weighted"))
     index.add(paths := paint(tmp_path / "photos", range(8)))
