@@ -35,11 +35,11 @@ def described(plan):
 
 
 def budgets(index, scratch):
-    rows, quick = [], 0.75 * index.tuner.check(budget=cbir.Budget()).query_ms
+    rows, quick = [], 0.85 * index.tuner.check(budget=cbir.Budget()).query_ms
     for title, budget in (
+        ("85% of the query time", cbir.Budget(max_query_ms=quick)),  # first, before the machine's pace can change
         ("6 MB", cbir.Budget.of(max_storage="6MB")),
         ("1 MB", cbir.Budget.of(max_storage="1MB")),
-        ("75% of the query time", cbir.Budget(max_query_ms=quick)),
     ):
         plan = index.tuner.plan(budget)
         copy, score = tuned(index, plan, scratch)
