@@ -30,7 +30,7 @@ def found_first(name, search, queries, same_picture=False):
     return f"{np.mean([a == b if same_picture else group[a] == group[b] for a, b in firsts]):.1%}"
 
 
-def measure(searches, indexed_searches, sizes, index_seconds):
+def measure(searches, indexed_searches, sizes, index_b):
     """One system's column. Each argument but the last is by set."""
     column = {}
     for name, metric in zip(SETS, ("N-S", "mAP"), strict=True):
@@ -46,7 +46,7 @@ def measure(searches, indexed_searches, sizes, index_seconds):
         column[f"{name}, bytes a picture"] = f"{sizes[name] / len(pictures(name)):,.0f}"
     warm = cpu_time(lambda path: searches["ukbench"](path, 10), pictures("ukbench")[::7])
     return column | {
-        "indexing a picture": f"{index_seconds / unit_b():.3f} B",
+        "indexing a picture": f"{index_b:.3f} B",
         "a warm query": f"{warm / unit_b():.2f} B",
     }
 
@@ -55,9 +55,9 @@ def our_column(indexes, scratch):
     indexes["holidays"].add(DATA / "holidays/images")
     started = cpu_seconds()
     indexes["ukbench"].add(DATA / "ukbench/images")
-    seconds = (cpu_seconds() - started) / 1000
+    index_b = (cpu_seconds() - started) / 1000 / unit_b()
     searches = {name: searcher(indexes[name]) for name in SETS}
-    column = measure(searches, searches, {name: indexes[name].info().bytes for name in SETS}, seconds)
+    column = measure(searches, searches, {name: indexes[name].info().bytes for name in SETS}, index_b)
     absent = cpu_time(indexes["ukbench"].query, pictures("holidays")[::5])
     column["a warm query that finds nothing"] = f"{absent / unit_b():.2f} B"
     whole = run_cbir("index", DATA / "ukbench/images", "--index", scratch / "command").cpu
@@ -83,12 +83,12 @@ def baseline_column():
     with one_thread():
         started = cpu_seconds()
         systems = {"ukbench": Baseline(pictures("ukbench"))}
-        seconds = (cpu_seconds() - started) / 1000
+        index_b = (cpu_seconds() - started) / 1000 / unit_b()
         systems["holidays"] = Baseline(pictures("holidays"))
         parts = (
             {name: getattr(systems[name], part) for name in SETS} for part in ("search", "search_indexed", "bytes")
         )
-        return measure(*parts, seconds)
+        return measure(*parts, index_b)
 
 
 def main():
