@@ -45,10 +45,7 @@ def measure(searches, indexed_searches, sizes, index_b):
     for name in SETS:
         column[f"{name}, bytes a picture"] = f"{sizes[name] / len(pictures(name)):,.0f}"
     warm = cpu_time(lambda path: searches["ukbench"](path, 10), pictures("ukbench")[::7])
-    return column | {
-        "indexing a picture": f"{index_b:.3f} B",
-        "a warm query": f"{warm / unit_b():.2f} B",
-    }
+    return column | {"indexing a picture": f"{index_b:.3f} B", "a warm query": f"{warm / unit_b():.2f} B"}
 
 
 def our_column(indexes, scratch):
